@@ -1,0 +1,225 @@
+// Legato's C++ interface: load a Model, compile it to a Program, run that once or as Streams.
+#pragma once
+
+#include <filesystem>
+#include <initializer_list>
+#include <legato/tensor.hpp>
+#include <map>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace legato {
+
+namespace detail {
+class Source;
+class Engine;
+class StreamState;
+class Scratch;
+}  // namespace detail
+
+std::string_view version();
+
+/// The devices that work on this machine.
+std::vector<std::string> devices();
+
+/// The instruction sets that the `cpu` device can use here, best first. It takes the first, or the
+/// one that the environment variable LEGATO_CPU_TARGET names when a model is compiled.
+std::vector<std::string> cpu_targets();
+
+/// One axis of an input, output or state.
+struct Axis {
+  std::optional<Index> size;  ///< Empty if the axis is open.
+  std::string name;           ///< The file's name for an open axis, if it has one.
+};
+
+/// An input, output or state.
+struct Port {
+  std::string name;
+  DType dtype = DType::f32;
+  std::optional<std::vector<Axis>> shape;  ///< Empty if even the rank is unknown.
+};
+
+/// A port's type and shape, such as "float32[batch, ?, 128]".
+std::string to_string(const Port& port);
+
+/// An input that holds the last value of an output.
+struct StatePair {
+  std::string input;
+  std::string output;
+};
+
+/// A graph as its file describes it.
+class Model {
+ public:
+  explicit Model(std::shared_ptr<const detail::Source> source) : source_(std::move(source)) {}
+
+  const std::vector<Port>& inputs() const;
+  const std::vector<Port>& outputs() const;
+  /// How often each operator occurs, under the file's names, branches included.
+  std::map<std::string, int> operators() const;
+  /// The pairs that `Options::auto_state` would use. Throws, listing the candidates, if in doubt.
+  std::vector<StatePair> find_state() const;
+
+  const std::shared_ptr<const detail::Source>& source() const { return source_; }
+
+ private:
+  std::shared_ptr<const detail::Source> source_;
+};
+
+/// Reads an ONNX file.
+Model load(const std::filesystem::path& path);
+/// Reads an ONNX model from memory, which it copies.
+Model load(std::span<const std::byte> bytes);
+
+using Shapes = std::map<std::string, Extents>;
+
+struct Options {
+  std::string device = "cpu";
+  /// The most threads that one call may use; 0 leaves the choice to Legato.
+  int threads = 0;
+  std::string precision = "f32";
+  /// Shapes of inputs and states. An axis of -1, like an input left out, stays as the file has it.
+  Shapes shapes{};
+  /// Inputs fixed at compile time. Values are converted to the input's type where that is exact.
+  std::map<std::string, Tensor> constants{};
+  /// Inputs and outputs that become states, each named after its input.
+  std::vector<StatePair> state{};
+  /// Find the pairs by name, shape and data flow instead.
+  bool auto_state = false;
+};
+
+struct NamedInput {
+  std::string_view name;
+  TensorView tensor;
+};
+
+/// The inputs of one call, by name or in the program's order. It owns nothing.
+class Inputs {
+ public:
+  // NOLINTBEGIN(google-explicit-constructor): each form is meant to be passed as it is
+  Inputs(std::span<const TensorView> ordered) : ordered_(ordered) {}
+  Inputs(std::span<const NamedInput> named) : named_(named) {}
+  Inputs(const std::vector<TensorView>& ordered) : ordered_(ordered) {}
+  Inputs(const std::vector<NamedInput>& named) : named_(named) {}
+  Inputs(std::initializer_list<TensorView> ordered) : ordered_(ordered) {}
+  Inputs(std::initializer_list<NamedInput> named) : named_(named) {}
+  // NOLINTEND(google-explicit-constructor)
+
+  std::span<const TensorView> ordered() const { return ordered_; }
+  std::span<const NamedInput> named() const { return named_; }
+
+ private:
+  std::span<const TensorView> ordered_;
+  std::span<const NamedInput> named_;
+};
+
+/// Fresh results, by name or in the program's order.
+class Outputs {
+ public:
+  struct Entry {
+    std::string name;
+    Tensor tensor;
+  };
+
+  explicit Outputs(std::vector<Entry> entries) : entries_(std::move(entries)) {}
+
+  const Tensor& operator[](std::string_view name) const;
+  const Tensor& operator[](std::size_t index) const;
+  std::size_t size() const { return entries_.size(); }
+  auto begin() const { return entries_.begin(); }
+  auto end() const { return entries_.end(); }
+
+ private:
+  std::vector<Entry> entries_;
+};
+
+/// Says where each output goes once its shape is known. It is asked, in order, before any work.
+class OutputSink {
+ public:
+  virtual ~OutputSink() = default;
+  virtual void* place(std::size_t output, DType dtype, std::span<const Index> shape) = 0;
+  /// Called when every output has its place and the computation starts.
+  virtual void ready() {}
+};
+
+/// Scratch memory and bound plans for one call at a time. Calls without one use their thread's.
+class Workspace {
+ public:
+  Workspace(Workspace&&) noexcept;
+  Workspace& operator=(Workspace&&) noexcept;
+  ~Workspace();
+
+ private:
+  friend class Program;
+  friend class Stream;
+  explicit Workspace(std::unique_ptr<detail::Scratch> scratch);
+  std::unique_ptr<detail::Scratch> scratch_;
+};
+
+/// One running instance of a program: its states and nothing else. One thread uses it at a time.
+/// A call that throws leaves the states as they were.
+class Stream {
+ public:
+  Stream(Stream&&) noexcept;
+  Stream& operator=(Stream&&) noexcept;
+  ~Stream();
+
+  Outputs run(const Inputs& inputs);
+  /// Writes into one buffer per output, each of exactly that output's type and size.
+  void run(const Inputs& inputs, std::span<const OutputBuffer> outputs, Workspace* workspace = nullptr);
+  void run(const Inputs& inputs, OutputSink& outputs, Workspace* workspace = nullptr);
+
+  /// The names of the states.
+  std::vector<std::string> states() const;
+  /// A copy of a state, in the model's own layout.
+  Tensor state(std::string_view name) const;
+  /// Takes a tensor of the state's shape, or a flat one of the same length.
+  void set_state(std::string_view name, const TensorView& value);
+  void reset(std::string_view name);
+  void reset();
+
+ private:
+  friend class Program;
+  explicit Stream(std::unique_ptr<detail::StreamState> state);
+  std::unique_ptr<detail::StreamState> state_;
+};
+
+/// A model compiled for one device. It is immutable, cheap to copy, and shared by any threads.
+class Program {
+ public:
+  explicit Program(std::shared_ptr<const detail::Engine> engine) : engine_(std::move(engine)) {}
+
+  /// What a call takes and gives: the model's ports, less constants and states.
+  const std::vector<Port>& inputs() const;
+  const std::vector<Port>& outputs() const;
+  const std::vector<Port>& states() const;
+  /// The device and what it runs on, such as "cpu (avx512)".
+  std::string device() const;
+
+  Stream stream() const;
+
+  /// Runs a program that has no state.
+  Outputs run(const Inputs& inputs) const;
+  void run(const Inputs& inputs, std::span<const OutputBuffer> outputs, Workspace* workspace = nullptr) const;
+  void run(const Inputs& inputs, OutputSink& outputs, Workspace* workspace = nullptr) const;
+
+  /// Advances each of the streams by one step. Axis 0 of every input and output is the stream.
+  Outputs run_streams(std::span<Stream* const> streams, const Inputs& inputs) const;
+  void run_streams(std::span<Stream* const> streams, const Inputs& inputs, OutputSink& outputs,
+                   Workspace* workspace = nullptr) const;
+
+  /// Binds the plans for calls with these input shapes (fixed ones may be left out) and up to this
+  /// many streams, and touches the memory that they need.
+  Workspace workspace(const Shapes& shapes = {}, Index streams = 1) const;
+
+ private:
+  std::shared_ptr<const detail::Engine> engine_;
+};
+
+Program compile(const Model& model, const Options& options = {});
+
+}  // namespace legato
