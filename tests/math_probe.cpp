@@ -1,0 +1,40 @@
+// Compiled once per target, like a kernel source.
+#include "math_probe.hpp"
+
+#include <xmmintrin.h>
+
+#include "devices/cpu/kernels/math.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace legato::cpu::HWY_NAMESPACE {
+namespace {
+
+template <auto Function, class... Spans>
+void apply(std::span<float> result, Spans... arguments) {
+  constexpr unsigned kFlushDenormals = 0x8040;  // FTZ and DAZ, as during a program's run
+  const unsigned flags = _mm_getcsr();
+  _mm_setcsr(flags | kFlushDenormals);
+  for (size_t i = 0; i < result.size(); i += hn::Lanes(d)) {
+    const size_t left = result.size() - i;
+    hn::StoreN(Function(hn::LoadN(d, &arguments[i], left)...), d, &result[i], left);
+  }
+  _mm_setcsr(flags);
+}
+
+}  // namespace
+
+const MathProbe math_probe = {
+    .exp = apply<math::exp>,
+    .expm1 = apply<math::expm1>,
+    .log = apply<math::log>,
+    .tanh = apply<math::tanh>,
+    .sigmoid = apply<math::sigmoid>,
+    .erf = apply<math::erf>,
+    .softplus = apply<math::softplus>,
+    .sin = apply<math::sin>,
+    .cos = apply<math::cos>,
+    .pow = apply<math::pow>,
+};
+
+}  // namespace legato::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
