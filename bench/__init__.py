@@ -1,0 +1,8 @@
+"""Times Legato beside ONNX Runtime, OpenVINO and MNN. Run `python -m bench --help`."""
+
+import os
+import sys
+
+# Both peers report usage from the moment that they are imported, so this must come before any module here.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]  # None makes its import fail

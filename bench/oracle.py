@@ -1,0 +1,39 @@
+"""The answers that every engine is checked against: ONNX Runtime on the unmodified file, called plainly."""
+
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+
+from bench.catalog import Array, Arrays, Entry
+
+# One call of an engine. It may write over the arrays that the last call returned.
+Step = Callable[[Arrays], Mapping[str, Array]]
+
+ERRORS_ONLY = 3
+
+
+class Oracle:
+    """One stream of a model. `state` holds what the next call will be fed, by input name."""
+
+    def __init__(self, entry: Entry, path: Path) -> None:
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = 1
+        options.log_severity_level = ERRORS_ONLY
+        self._session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+        self._names = [output.name for output in self._session.get_outputs()]
+        self._pairs = entry.state
+        self.state = entry.initial_state()
+
+    def run(self, feeds: Arrays) -> Arrays:
+        """The outputs that are not states, in the model's order."""
+        outputs = dict(zip(self._names, self._session.run(None, feeds | self.state), strict=True))
+        self.state = {name: outputs.pop(output) for name, output in self._pairs.items()}
+        return outputs
+
+
+def run_joined(step: Step, calls: Iterable[Arrays]) -> Arrays:
+    """Each output of consecutive calls, stacked along a new first axis."""
+    results = [{name: np.array(value) for name, value in step(feeds).items()} for feeds in calls]
+    return {name: np.stack([result[name] for result in results]) for name in results[0]}
