@@ -30,7 +30,7 @@ function(legato_fetch_conda package)
   endif()
   # Only the headers are kept, so the x86 package serves every machine.
   legato_fetch_run("${CMAKE_COMMAND}" -E env CONDA_SUBDIR=linux-64 "CONDA_PKGS_DIRS=${scratch}/packages"
-                   CONDA_REGISTER_ENVS=false MAMBA_REGISTER_ENVS=false
+                   CONDA_REGISTER_ENVS=false
                    "${conda}" create --yes --quiet --no-deps --prefix "${scratch}/prefix"
                    --override-channels --channel conda-forge "${package}==${version}")
   file(COPY "${scratch}/prefix/include" DESTINATION "${scratch}/unpacked/${name}")

@@ -1,0 +1,67 @@
+#include "audio.hpp"
+
+#include <algorithm>
+#include <numeric>
+
+#include "errors.hpp"
+
+namespace legato::cli {
+namespace {
+
+constexpr std::size_t block_frames = 512;
+
+}  // namespace
+
+AudioReader::AudioReader(const std::string& path, const std::optional<std::string>& pcm, int rate)
+    : name_(path == "-" ? "standard input" : path) {
+  if (pcm) {
+    const int encoding = *pcm == "s16le" ? SF_FORMAT_PCM_16 : SF_FORMAT_FLOAT;
+    info_ = {.samplerate = rate, .channels = 1, .format = encoding | SF_FORMAT_RAW | SF_ENDIAN_LITTLE};
+  }
+  file_.reset(sf_open(path.c_str(), SFM_READ, &info_));
+  if (!file_) {
+    const bool unreadable = sf_error(nullptr) == SF_ERR_SYSTEM;
+    fail("{}: {}{}", name_, sf_strerror(nullptr),
+         unreadable || pcm ? "" : " Give WAV, AIFF or CAF, or raw samples with --pcm.");
+  }
+  frames_.resize(block_frames * static_cast<std::size_t>(info_.channels));
+
+  if (rate == recorded_rate()) return;
+  ratio_ = static_cast<double>(rate) / recorded_rate();
+  if (src_is_valid_ratio(ratio_) == 0) fail("{}: cannot resample from {} Hz to {} Hz", name_, recorded_rate(), rate);
+  int error = 0;
+  resampler_.reset(src_callback_new(refill_resampler, SRC_SINC_MEDIUM_QUALITY, 1, &error, this));
+  if (!resampler_) fail("{}: {}", name_, src_strerror(error));
+  resampler_input_.resize(block_frames);
+}
+
+std::size_t AudioReader::read(std::span<float> samples) {
+  const std::size_t count = resampler_
+                                ? src_callback_read(resampler_.get(), ratio_, std::ssize(samples), samples.data())
+                                : read_mono(samples);
+  if (sf_error(file_.get()) != 0) fail("{}: {}", name_, sf_strerror(file_.get()));
+  if (resampler_ && src_error(resampler_.get()) != 0) fail("{}: {}", name_, src_strerror(src_error(resampler_.get())));
+  return count;
+}
+
+std::size_t AudioReader::read_mono(std::span<float> samples) noexcept {
+  std::size_t filled = 0;
+  while (filled < samples.size()) {
+    const auto wanted = static_cast<sf_count_t>(std::min(block_frames, samples.size() - filled));
+    const sf_count_t count = sf_readf_float(file_.get(), frames_.data(), wanted);
+    const float* frame = frames_.data();
+    for (sf_count_t i = 0; i < count; ++i, frame += info_.channels) {
+      samples[filled++] = std::accumulate(frame, frame + info_.channels, 0.0F) / static_cast<float>(info_.channels);
+    }
+    if (count < wanted) break;
+  }
+  return filled;
+}
+
+long AudioReader::refill_resampler(void* self, float** samples) noexcept {
+  auto& reader = *static_cast<AudioReader*>(self);
+  *samples = reader.resampler_input_.data();
+  return static_cast<long>(reader.read_mono(reader.resampler_input_));
+}
+
+}  // namespace legato::cli

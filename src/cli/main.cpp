@@ -1,0 +1,150 @@
+// The command line: flags, help and exit codes. CLI11 is slow to compile, so only this file includes it.
+#include <CLI/CLI.hpp>
+#include <cstdio>
+#include <exception>
+#include <legato/legato.hpp>
+#include <new>
+#include <string>
+
+#include "errors.hpp"
+#include "verbs.hpp"
+
+namespace legato::cli {
+namespace {
+
+constexpr int failure_status = 1;
+constexpr int usage_status = 2;
+constexpr int most_samples = 1 << 28;
+
+CLI::Validator between(int least, int most) { return CLI::Range(least, most).description(""); }
+
+void add_model_path(CLI::App& verb, std::string& path) {
+  verb.add_option("MODEL", path, "An ONNX file")->required()->type_name("");
+}
+
+void add_model(CLI::App& verb, ModelArguments& model, const std::string& default_state) {
+  add_model_path(verb, model.path);
+  const auto add = [&](const char* flag, const char* value_name, auto& value, const std::string& help) {
+    return verb.add_option(flag, value, help)->type_name(value_name)->allow_extra_args(false)->group("MODEL OPTIONS");
+  };
+  model.state = {default_state};
+  add("--device", "NAME", model.device, "Where to run, such as cpu (the default) or reference");
+  add("--threads", "N", model.threads, "The most threads to use (default: chosen from the work)")
+      ->check(between(0, 4096));
+  add("--shape", "NAME=1,576", model.shapes, "Fix an input's shape; repeatable");
+  add("--set", "NAME=VALUE", model.constants, "Fix a scalar input at compile time; repeatable");
+  add("--state", "auto|none|IN=OUT", model.state,
+      "Outputs that feed inputs on the next call; repeatable (default: " + default_state + ")");
+}
+
+void add_input_files(CLI::App& verb, std::vector<std::string>& inputs) {
+  verb.add_option("INPUTS", inputs, "NAME=FILE.npy, FILE.npy in the model's order, or FILE.npz")->type_name("");
+}
+
+void add_run(CLI::App& app, RunArguments& arguments) {
+  CLI::App& verb = *app.add_subcommand("run", "Run a model once on NumPy files");
+  add_model(verb, arguments.model, "none");
+  add_input_files(verb, arguments.inputs);
+  verb.add_option("-o,--output", arguments.output, "Save the outputs instead of printing a summary")
+      ->type_name("FILE.npz");
+  verb.footer("Example: legato run mnist.onnx digit.npy -o scores.npz");
+  verb.callback([&] { run(arguments); });
+}
+
+void add_stream(CLI::App& app, StreamArguments& arguments) {
+  CLI::App& verb = *app.add_subcommand("stream", "Feed audio to a model chunk by chunk");
+  add_model(verb, arguments.model, "auto");
+  verb.add_option("AUDIO", arguments.audio, "An audio file, or - for standard input")->required()->type_name("");
+  verb.add_option("--chunk", arguments.chunk, "New samples per call (default: the input's size less the context)")
+      ->type_name("N")
+      ->check(between(1, most_samples));
+  verb.add_option("--context", arguments.context, "Give the last N samples again before each chunk")
+      ->type_name("N")
+      ->check(between(0, most_samples));
+  verb.add_option("--rate", arguments.rate, "The model's sample rate, to which files are resampled (default: 16000)")
+      ->type_name("HZ")
+      ->check(between(1, 1 << 24));
+  verb.add_option("--pcm", arguments.pcm, "AUDIO is raw mono samples at the model's rate")
+      ->type_name("s16le|f32le")
+      ->check(CLI::IsMember({"s16le", "f32le"}).description(""));
+  verb.add_option("--segments", arguments.segment_threshold,
+                  "Print only when the first output, a speech probability, is above the threshold")
+      ->type_name("THRESHOLD")
+      ->expected(0, 1)
+      ->default_str("0.5")
+      ->check(CLI::Number.description(""));
+  verb.validate_optional_arguments();  // Or a bare --segments would take the next file name as its threshold.
+  verb.add_option("-o,--output", arguments.output, "Save the outputs of all chunks, stacked")->type_name("FILE.npz");
+  verb.footer("Example: legato stream silero_vad.onnx talk.wav --chunk 512 --context 64 --segments");
+  verb.callback([&] { stream(arguments); });
+}
+
+void add_inspect(CLI::App& app, std::string& path) {
+  CLI::App& verb = *app.add_subcommand("inspect", "List a model's inputs, outputs, states and operators");
+  add_model_path(verb, path);
+  verb.callback([&] { inspect(path); });
+}
+
+void add_bench(CLI::App& app, BenchArguments& arguments) {
+  CLI::App& verb = *app.add_subcommand("bench", "Time loading, compiling and calling a model");
+  add_model(verb, arguments.model, "auto");
+  add_input_files(verb, arguments.inputs);
+  CLI::Option* seconds = verb.add_option("--seconds", arguments.seconds, "How long to keep calling (default: 1)")
+                             ->type_name("S")
+                             ->check(CLI::Range(0.0, 1e6).description(""));
+  verb.add_option("--calls", arguments.calls, "Time this many calls instead")
+      ->type_name("N")
+      ->check(between(1, 1 << 30))
+      ->excludes(seconds);
+  verb.footer("Inputs without a file get seeded values.\nExample: legato bench silero_vad.onnx --shape input=1,576");
+  verb.callback([&] { bench(arguments); });
+}
+
+void dispatch(int argc, char** argv) {
+  CLI::App app("Runs ONNX models, once or as streams.", "legato");
+  app.set_version_flag("--version", "legato " + std::string(version()));
+  app.require_subcommand(0, 1);
+  app.footer("`legato VERB --help` describes a verb.");
+
+  RunArguments run_arguments;
+  StreamArguments stream_arguments;
+  std::string inspect_path;
+  BenchArguments bench_arguments;
+  add_run(app, run_arguments);
+  add_stream(app, stream_arguments);
+  add_inspect(app, inspect_path);
+  add_bench(app, bench_arguments);
+
+  try {
+    app.parse(argc, argv);
+    if (app.get_subcommands().empty()) throw UsageError("give a verb");
+  } catch (const CLI::Success& help_or_version) {
+    app.exit(help_or_version);
+  } catch (const CLI::ParseError& error) {
+    throw UsageError(error.what());
+  }
+  if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) fail("cannot write to standard output");
+}
+
+int report(int status, const char* message) {
+  std::fflush(stdout);
+  std::fprintf(stderr, "legato: %s%s\n", message, status == usage_status ? " (see --help)" : "");
+  return status;
+}
+
+}  // namespace
+}  // namespace legato::cli
+
+int main(int argc, char** argv) {
+  namespace cli = legato::cli;
+  try {
+    cli::dispatch(argc, argv);
+    return 0;
+  } catch (const cli::UsageError& error) {
+    return cli::report(cli::usage_status, error.what());
+  } catch (const std::bad_alloc&) {
+    return cli::report(cli::failure_status, "out of memory");
+  } catch (const std::exception& error) {
+    return cli::report(cli::failure_status, error.what());
+  }
+}

@@ -1,0 +1,82 @@
+#include "options.hpp"
+
+#include <algorithm>
+#include <string_view>
+
+#include "errors.hpp"
+#include "summary.hpp"
+#include "text.hpp"
+
+namespace legato::cli {
+namespace {
+
+/// One NAME=VALUE given to a flag.
+class Assignment {
+ public:
+  Assignment(std::string_view flag, std::string_view form, std::string_view text)
+      : flag_(flag), form_(form), text_(text), equals_(text.rfind('=')) {
+    if (equals_ == std::string_view::npos || equals_ == 0) reject();
+  }
+
+  std::string name() const { return std::string(text_.substr(0, equals_)); }
+  std::string_view value() const { return text_.substr(equals_ + 1); }
+  [[noreturn]] void reject() const { throw UsageError(fmt::format("{} takes {}, not '{}'", flag_, form_, text_)); }
+
+ private:
+  std::string_view flag_, form_, text_;
+  std::size_t equals_;
+};
+
+Extents shape_of(const Assignment& shape) {
+  const std::optional<Extents> extents = parse_extents(shape.value());
+  if (!extents || std::ranges::any_of(*extents, [](Index size) { return size < -1; })) shape.reject();
+  return *extents;
+}
+
+Tensor scalar_of(const Assignment& constant) {
+  const std::string_view text = constant.value();
+  if (text == "true" || text == "false") return Tensor::scalar(text == "true");
+  if (const auto integer = parse_number<std::int64_t>(text)) return Tensor::scalar(*integer);
+  if (const auto real = parse_number<double>(text)) return Tensor::scalar(*real);
+  constant.reject();
+}
+
+Tensor constant_for(const Model& model, const Assignment& constant) {
+  const Tensor value = scalar_of(constant);
+  const auto input = std::ranges::find(model.inputs(), constant.name(), &Port::name);
+  if (input == model.inputs().end()) {
+    fail("--set: the model has no input '{}'; its inputs are {}", constant.name(), quoted_names(model.inputs()));
+  }
+  // The library converts only exact values, and a decimal such as 0.1 means the nearest float.
+  return shaped_for(*input, is_floating(input->dtype) ? value.cast(input->dtype) : value);
+}
+
+}  // namespace
+
+Tensor shaped_for(const Port& input, const Tensor& scalar) {
+  return scalar.reshaped(Extents(input.shape ? input.shape->size() : 0, 1));
+}
+
+Options options_for(const Model& model, const ModelArguments& arguments) {
+  Options options{.device = arguments.device, .threads = arguments.threads};
+  for (const std::string& text : arguments.shapes) {
+    const Assignment shape("--shape", "NAME=SIZE,SIZE,...", text);
+    options.shapes[shape.name()] = shape_of(shape);
+  }
+  for (const std::string& text : arguments.constants) {
+    const Assignment constant("--set", "NAME=NUMBER", text);
+    options.constants[constant.name()] = constant_for(model, constant);
+  }
+  for (const std::string& text : arguments.state) {
+    if (text == "auto" || text == "none") {
+      if (arguments.state.size() > 1) throw UsageError(fmt::format("--state {} goes with no other --state", text));
+      options.auto_state = text == "auto";
+    } else {
+      const Assignment pair("--state", "auto, none or INPUT=OUTPUT", text);
+      options.state.push_back({pair.name(), std::string(pair.value())});
+    }
+  }
+  return options;
+}
+
+}  // namespace legato::cli

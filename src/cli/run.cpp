@@ -1,0 +1,28 @@
+#include "feeds.hpp"
+#include "npz.hpp"
+#include "summary.hpp"
+#include "verbs.hpp"
+
+namespace legato::cli {
+
+void run(const RunArguments& arguments) {
+  if (arguments.output) require_writable(*arguments.output);
+  const Model model = load(arguments.model.path);
+  const Program program = compile(model, options_for(model, arguments.model));
+  const std::vector<Array> feeds = read_feeds(arguments.inputs, program);
+
+  Stream instance = program.stream();
+  const Outputs outputs = instance.run(connect(feeds, instance));
+
+  if (arguments.output) {
+    std::vector<Array> arrays;
+    for (const auto& [name, tensor] : outputs) arrays.push_back({name, tensor});
+    write_npz(*arguments.output, arrays);
+  } else {
+    Rows rows;
+    for (const auto& [name, tensor] : outputs) rows.emplace_back(name, to_string(tensor) + "  " + summarize(tensor));
+    print_rows(rows);
+  }
+}
+
+}  // namespace legato::cli

@@ -1,0 +1,42 @@
+// The verbs and their arguments. main.cpp fills these in; each verb has a file of its name.
+#pragma once
+
+#include <legato/tensor.hpp>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "options.hpp"
+
+namespace legato::cli {
+
+struct RunArguments {
+  ModelArguments model;
+  std::vector<std::string> inputs;
+  std::optional<std::string> output;
+};
+
+struct StreamArguments {
+  ModelArguments model;
+  std::string audio;
+  std::optional<std::string> pcm;
+  std::optional<int> rate;
+  std::optional<Index> chunk;
+  Index context = 0;
+  std::optional<double> segment_threshold;
+  std::optional<std::string> output;
+};
+
+struct BenchArguments {
+  ModelArguments model;
+  std::vector<std::string> inputs;
+  double seconds = 1;
+  std::optional<Index> calls;
+};
+
+void run(const RunArguments& arguments);
+void stream(const StreamArguments& arguments);
+void inspect(const std::string& path);
+void bench(const BenchArguments& arguments);
+
+}  // namespace legato::cli
