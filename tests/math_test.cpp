@@ -116,10 +116,10 @@ const Function kFunctions[] = {
     {"log", &MathProbe::log, std::log, 1.5},
     {"tanh", &MathProbe::tanh, std::tanh, 7, -9.1f, 9.1f, 1},
     {"sigmoid", &MathProbe::sigmoid, sigmoid, 6, -88, 18, 1},
-    {"erf", &MathProbe::erf, std::erf, 8, -4, 4, 1},
+    {"erf", &MathProbe::erf, std::erf, 7, -4, 4, 1},
     {"softplus", &MathProbe::softplus, softplus, 7, -88},
-    {"sin", &MathProbe::sin, std::sin, 2.5, -kInfinity, kInfinity, 1},
-    {"cos", &MathProbe::cos, std::cos, 2.5, -kInfinity, kInfinity, 1},
+    {"sin", &MathProbe::sin, std::sin, 2, -kInfinity, kInfinity, 1},
+    {"cos", &MathProbe::cos, std::cos, 2, -kInfinity, kInfinity, 1},
 };
 
 class UnaryMath : public testing::TestWithParam<Function> {};

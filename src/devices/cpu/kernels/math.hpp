@@ -1,8 +1,8 @@
 // The vector math, right over the whole f32 range, NaN and infinities included. Callers flush denormals, so those
 // count as zero going in and coming out. A lane's result never depends on its neighbours.
 //
-// Error bounds are in units in the last place (ulp) and hold for every f32 argument on every target;
-// tests/math_test.cpp checks them. tools/fit_math.py prints the coefficients.
+// Error bounds are in units in the last place (ulp). All but pow's come from trying every f32 on every target;
+// tests/math_test.cpp checks a sample. tools/fit_math.py prints the coefficients.
 #pragma once
 
 #include <cmath>
@@ -203,7 +203,7 @@ HWY_INLINE V sigmoid(V x) {
   return hn::Div(hn::Mul(power, rising), hn::MulAdd(power, rising, falling));
 }
 
-/// Within 8 ulp, never outside [-1, 1], and exactly +-1 for |x| >= 4.
+/// Within 7 ulp, never outside [-1, 1], and exactly +-1 for |x| >= 4.
 HWY_INLINE V erf(V x) {
   using namespace detail;
   const V square = at_most(hn::Mul(x, x), 15);  // saturates as tanh does
@@ -222,14 +222,14 @@ HWY_INLINE V softplus(V x) {
   return hn::MulAdd(u, hn::Div(p, q), hn::ZeroIfNegative(x));
 }
 
-/// Within 2.5 ulp. Slow for |x| > 2^17, or for |x| > pi / 4 on a target with no fused multiply-add.
+/// Within 2 ulp. Slow for |x| > 2^17, or for |x| > pi / 4 on a target with no fused multiply-add.
 HWY_INLINE V sin(V x) {
   using namespace detail;
   const V result = hn::Xor(turned_sin(hn::Abs(x), 0), sign_bit(x));
   return redo_large_angles(x, result, [](float angle) { return std::sin(angle); });
 }
 
-/// Within 2.5 ulp. Slow where sin is.
+/// Within 2 ulp. Slow where sin is.
 HWY_INLINE V cos(V x) {
   using namespace detail;
   return redo_large_angles(x, turned_sin(hn::Abs(x), 1), [](float angle) { return std::cos(angle); });
@@ -245,7 +245,9 @@ HWY_INLINE V pow(V x, V y) {
   const V half_y = hn::Mul(y, splat(0.5f));
   const auto whole = hn::Eq(hn::Round(y), y);
   const auto odd = hn::AndNot(hn::Eq(hn::Round(half_y), half_y), whole);
-  const auto finite_negative = hn::And(hn::Lt(x, hn::Zero(d)), hn::Gt(x, splat(-kInfinity)));
+  // Not `x < 0`: Clang would merge the two comparisons into a test of the bits, which sees flushed denormals.
+  const auto negative = hn::Le(x, splat(-std::numeric_limits<float>::min()));
+  const auto finite_negative = hn::And(negative, hn::Gt(x, splat(-kInfinity)));
   const V result = hn::Or(magnitude, hn::IfThenElseZero(odd, sign_bit(x)));
   return hn::IfThenElse(hn::AndNot(whole, finite_negative), hn::NaN(d), result);
 }
