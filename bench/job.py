@@ -1,0 +1,60 @@
+"""One model made ready for every engine alike: the same shapes, constants, inputs and expected outputs."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import onnx
+
+from bench.catalog import Arrays, Entry
+from bench.oracle import Oracle, run_joined
+
+# Error in a state builds up over a long run. Without one, a few calls show that an engine reads each new input.
+CHECKED_CALLS = {"stateful": 1000, "other": 3}
+
+
+@dataclass(frozen=True)
+class Job:
+    entry: Entry
+    threads: int
+    path: Path
+    static_path: Path  # for the peers: the model with what Legato gets as shapes= and constants= written in
+    scratch: Path
+    calls: list[Arrays]  # without the constants
+    expected: Arrays  # joined over `calls`
+
+    @property
+    def input_names(self) -> list[str]:
+        return list(self.calls[0])
+
+    def new_inputs(self) -> Arrays:
+        return {name: np.zeros_like(value) for name, value in self.calls[0].items()}
+
+    def new_outputs(self) -> Arrays:
+        return {name: np.zeros(joined.shape[1:], joined.dtype) for name, joined in self.expected.items()}
+
+
+def prepare(entry: Entry, path: Path, threads: int, scratch: Path) -> Job:
+    rng = np.random.default_rng(0)
+    feeds = [entry.feeds(rng) for _ in range(CHECKED_CALLS[entry.kind])]
+    expected = run_joined(Oracle(entry, path).run, feeds)
+    constants = entry.constants
+    calls = [{name: value for name, value in call.items() if name not in constants} for call in feeds]
+    static_path = scratch / "static.onnx"
+    onnx.save(_made_static(onnx.load(path), entry), static_path)
+    return Job(entry, threads, path, static_path, scratch, calls, expected)
+
+
+def _made_static(model: onnx.ModelProto, entry: Entry) -> onnx.ModelProto:
+    graph, shapes = model.graph, entry.shapes
+    graph.initializer.extend(onnx.numpy_helper.from_array(value, name) for name, value in entry.constants.items())
+    # Old files list their weights as inputs too, as IR versions before 4 demand, which keeps them from being folded.
+    model.ir_version = max(model.ir_version, 4)
+    inputs = [
+        onnx.helper.make_tensor_value_info(value.name, value.type.tensor_type.elem_type, shapes[value.name])
+        for value in graph.input
+        if value.name in shapes
+    ]
+    graph.ClearField("input")
+    graph.input.extend(inputs)
+    return model
