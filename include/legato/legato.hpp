@@ -157,6 +157,7 @@ class Workspace {
   friend class Program;
   friend class Stream;
   explicit Workspace(std::unique_ptr<detail::Scratch> scratch);
+  static detail::Scratch& or_this_threads(Workspace* workspace);
   std::unique_ptr<detail::Scratch> scratch_;
 };
 
@@ -184,7 +185,9 @@ class Stream {
 
  private:
   friend class Program;
+  friend class detail::Scratch;
   explicit Stream(std::unique_ptr<detail::StreamState> state);
+  detail::StreamState& held() const;
   std::unique_ptr<detail::StreamState> state_;
 };
 

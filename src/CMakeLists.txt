@@ -1,0 +1,33 @@
+if(NOT CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  message(FATAL_ERROR "Legato's kernels are built for x86-64 only, not ${CMAKE_SYSTEM_PROCESSOR}")
+endif()
+
+# Compiles sources once for each instruction set, into `target`. Highway marks the functions inside its own
+# namespace; with -m flags instead, the linker could pick an AVX-512 copy of a shared inline function.
+function(legato_add_kernels target)
+  foreach(isa AVX3 AVX2 SSE2)
+    add_library(${target}_${isa} OBJECT ${ARGN})
+    target_include_directories(${target}_${isa} PRIVATE "${PROJECT_SOURCE_DIR}/src")
+    target_compile_definitions(${target}_${isa} PRIVATE HWY_COMPILE_ONLY_STATIC HWY_BASELINE_TARGETS=HWY_${isa})
+    target_compile_options(${target}_${isa} PRIVATE -fno-math-errno)
+    target_link_libraries(${target}_${isa} PRIVATE deps::highway legato_warnings)
+    target_sources(${target} PRIVATE $<TARGET_OBJECTS:${target}_${isa}>)
+    if(NOT isa STREQUAL AVX2)  # One copy is enough for editors and linters.
+      set_target_properties(${target}_${isa} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+    endif()
+  endforeach()
+endfunction()
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS graph/*.cpp import/*.cpp rewrite/*.cpp plan/*.cpp runtime/*.cpp devices/*.cpp)
+file(GLOB kernels CONFIGURE_DEPENDS devices/cpu/kernels/*.cpp)
+list(REMOVE_ITEM sources ${kernels})
+
+add_library(legato STATIC ${sources})
+add_library(legato::legato ALIAS legato)
+legato_add_kernels(legato ${kernels})
+target_include_directories(legato PUBLIC "${PROJECT_SOURCE_DIR}/include" PRIVATE .)
+target_compile_features(legato PUBLIC cxx_std_20)
+target_compile_definitions(legato PRIVATE LEGATO_VERSION="${PROJECT_VERSION}")
+target_link_libraries(legato PRIVATE deps::fmt deps::protozero legato_warnings)
+target_precompile_headers(legato PRIVATE <fmt/format.h> <fmt/ranges.h> <algorithm> <filesystem> <functional> <map>
+                          <numeric> <optional> <span> <unordered_map> <variant>)

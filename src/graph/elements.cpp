@@ -1,0 +1,76 @@
+#include "graph/elements.hpp"
+
+#include <cstring>
+
+namespace legato {
+
+Index element_count(std::span<const Index> extents) {
+  constexpr Index kMaxElements = Index{1} << 36;
+  Index count = 1;
+  bool empty = false;
+  for (const Index extent : extents) {
+    require(extent >= 0, "the shape {} has a negative size", extents);
+    empty = empty || extent == 0;
+    require(!__builtin_mul_overflow(count, std::max<Index>(extent, 1), &count) && count <= kMaxElements,
+            "the shape {} has more than 2^36 elements", extents);
+  }
+  return empty ? 0 : count;
+}
+
+Extents dense_strides(std::span<const Index> extents) {
+  Extents strides(extents.size(), 1);
+  for (auto axis = std::ssize(extents) - 1; axis > 0; --axis) strides[axis - 1] = strides[axis] * extents[axis];
+  return strides;
+}
+
+Extents broadcast_strides(const Extents& shape) {
+  Extents strides = dense_strides(shape);
+  for (std::size_t axis = 0; axis < shape.size(); ++axis)
+    if (shape[axis] == 1) strides[axis] = 0;
+  return strides;
+}
+
+namespace {
+
+template <Index kSize>
+void copy_line(Index count, const std::byte* from, Index from_stride, std::byte* to, Index to_stride) {
+  if (from_stride == 1 && to_stride == 1) {
+    std::memcpy(to, from, count * kSize);
+    return;
+  }
+  for (Index i = 0; i < count; ++i) std::memcpy(to + i * to_stride * kSize, from + i * from_stride * kSize, kSize);
+}
+
+}  // namespace
+
+void copy_elements(DType dtype, std::span<const Index> extents, const std::byte* from,
+                   std::span<const Index> from_strides, std::byte* to, std::span<const Index> to_strides) {
+  if (element_count(extents) == 0) return;
+  const auto size = static_cast<Index>(size_of(dtype));
+  while (!extents.empty() && extents.back() == 1) extents = extents.first(extents.size() - 1);
+  if (extents.empty()) {
+    std::memcpy(to, from, size);
+    return;
+  }
+  constexpr std::array kBySize{copy_line<1>, copy_line<2>, copy_line<4>, copy_line<8>};
+  const auto copy = kBySize.at(std::countr_zero(size_of(dtype)));
+  const std::size_t last = extents.size() - 1;
+  for_each_index(extents.first(last), [&](const Extents& index) {
+    copy(extents[last], from + dot(index, from_strides) * size, from_strides[last], to + dot(index, to_strides) * size,
+         to_strides[last]);
+  });
+}
+
+Tensor strided_copy(const Tensor& source, const Extents& shape, const Extents& strides, Index offset) {
+  Tensor result(source.dtype(), shape);
+  if (result.size() == 0) return result;
+  copy_elements(source.dtype(), shape, source.data() + offset * static_cast<Index>(size_of(source.dtype())), strides,
+                result.data(), dense_strides(shape));
+  return result;
+}
+
+Tensor broadcast_to(const Tensor& source, const Extents& shape) {
+  return source.shape() == shape ? source : strided_copy(source, shape, broadcast_strides(source.shape()));
+}
+
+}  // namespace legato

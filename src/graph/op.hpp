@@ -1,0 +1,47 @@
+// Any core operator, and the questions that passes and devices ask of one. See ops/facts.hpp.
+#pragma once
+
+#include <variant>
+
+#include "graph/ops/movement.hpp"
+#include "graph/ops/pointwise.hpp"
+#include "graph/ops/products.hpp"
+#include "graph/ops/recurrent.hpp"
+#include "graph/ops/reductions.hpp"
+#include "graph/ops/sources.hpp"
+#include "graph/ops/views.hpp"
+
+namespace legato {
+
+using Op = std::variant<op::Input, op::Constant, op::Dims, op::Iota,                        //
+                        op::Unary, op::Binary, op::Select, op::Cast,                        //
+                        op::Reshape, op::Transpose, op::Broadcast, op::Slice,               //
+                        op::Concat, op::Pad, op::Gather, op::ScatterND,                     //
+                        op::MatMul, op::Conv, op::ConvTranspose, op::Pool, op::Dft,         //
+                        op::Reduce, op::ArgReduce, op::CumSum, op::Softmax, op::Normalize,  //
+                        op::Recurrent>;
+
+/// The operator as `T`, which may be a base such as `op::Pointwise`; null if it is something else.
+template <class T, class AnyOp>
+auto* op_as(AnyOp& op) {
+  using Result = std::conditional_t<std::is_const_v<AnyOp>, const T, T>;
+  return std::visit(
+      []<class Actual>(Actual& actual) -> Result* {
+        if constexpr (std::is_base_of_v<T, std::remove_const_t<Actual>>) return &actual;
+        else return nullptr;
+      },
+      op);
+}
+
+std::string_view name_of(const Op& op);
+std::vector<Type> infer(const Op& op, Types inputs);
+/// The reference result of an operator without symbols.
+std::vector<Tensor> evaluate(const Op& op, Tensors inputs);
+Reach reach(const Op& op, Types inputs, std::size_t input, int axis);
+bool is_parameter(const Op& op, std::size_t input);
+bool moves(const Op& op, std::size_t input);
+bool has_symbols(Op op);
+Op with_symbols_bound(Op op, Symbols& symbols);
+Op with_stream_axis(Op op, const Dim& streams);
+
+}  // namespace legato

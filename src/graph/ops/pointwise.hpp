@@ -1,0 +1,67 @@
+#pragma once
+
+#include "graph/ops/facts.hpp"
+
+namespace legato::op {
+
+struct Pointwise {
+  static Reach reach(Types inputs, std::size_t input, int axis) { return Reach::broadcasting(inputs, input, axis); }
+};
+
+struct Unary : Pointwise {
+  static constexpr std::string_view name = "unary";
+  // clang-format off
+  enum Kind : std::uint8_t {
+    neg, abs, sign, floor, ceil, round,  // of any number
+    sqrt, exp, expm1, log, tanh, sigmoid, erf, softplus, sin, cos, tan,
+    asin, acos, atan, sinh, cosh, asinh, acosh, atanh,
+  };
+  // clang-format on
+  Kind kind;
+
+  explicit Unary(Kind which) : kind(which) {}
+  static double apply(Kind kind, double x);
+  Type infer(Types inputs) const;
+  Tensor evaluate(Tensors inputs, const Extents& shape) const;
+};
+
+struct Binary : Pointwise {
+  static constexpr std::string_view name = "binary";
+  // clang-format off
+  enum Kind : std::uint8_t {
+    add, sub, mul,
+    div,        ///< Integers round towards zero.
+    remainder,  ///< Has the dividend's sign.
+    pow,
+    min, max,   ///< NaN wins. On booleans these are "and" and "or".
+    leaky,      ///< x < 0 ? x * y : x
+    elu,        ///< x < 0 ? expm1(x) * y : x
+    equal, less, less_equal,
+  };
+  // clang-format on
+  Kind kind;
+
+  explicit Binary(Kind which) : kind(which) {}
+  bool compares() const { return kind >= equal; }
+  Type infer(Types inputs) const;
+  Tensor evaluate(Tensors inputs, const Extents& shape) const;
+};
+
+/// condition ? a : b
+struct Select : Pointwise {
+  static constexpr std::string_view name = "select";
+
+  static Type infer(Types inputs);
+  static Tensor evaluate(Tensors inputs, const Extents& shape);
+};
+
+struct Cast : Pointwise {
+  static constexpr std::string_view name = "cast";
+  DType to;
+
+  explicit Cast(DType dtype) : to(dtype) {}
+  Type infer(Types inputs) const { return {to, inputs[0].shape}; }
+  Tensor evaluate(Tensors inputs, const Extents&) const { return inputs[0].cast(to); }
+};
+
+}  // namespace legato::op

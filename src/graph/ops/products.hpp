@@ -1,0 +1,94 @@
+// Matrix products and sliding windows.
+#pragma once
+
+#include "graph/ops/facts.hpp"
+
+namespace legato::op {
+
+/// [..., M, K] x [..., K, N]; the leading axes broadcast.
+struct MatMul {
+  static constexpr std::string_view name = "mat_mul";
+
+  static Type infer(Types inputs);
+  static Tensor evaluate(Tensors inputs, const Extents& shape);
+  static Reach reach(Types inputs, std::size_t input, int axis);
+};
+
+/// Along one axis, tap t of output i sits at input position i * stride + t * dilation - before.
+/// Positions outside the input are padding, so `before` and `count` express every dialect's way of
+/// padding, rounding and cropping.
+struct Window {
+  Index size = 1, stride = 1, dilation = 1;
+  Dim before;
+  Dim count;  ///< The output's length.
+
+  Index span() const { return (size - 1) * dilation + 1; }
+};
+
+/// An operator with a window along each of its last axes. Channels come just before those.
+struct Windowed {
+  std::vector<Window> windows;
+
+  int channel_axis(int rank) const { return rank - static_cast<int>(windows.size()) - 1; }
+  /// The window along an axis of the data, or null.
+  Window* window_along(int rank, int axis) {
+    return axis > channel_axis(rank) ? &windows[axis - channel_axis(rank) - 1] : nullptr;
+  }
+  void dims(auto&& visit) {
+    for (Window& window : windows) {
+      visit(window.before);
+      visit(window.count);
+    }
+  }
+  static bool is_parameter(std::size_t input) { return input == 1; }
+
+ protected:
+  Type output_type(const Type& x, const Dim& channels) const;
+};
+
+/// (x [..., C, spatial...], weights [O, C / groups, taps...])
+struct Conv : Windowed {
+  static constexpr std::string_view name = "conv";
+  Index groups = 1;
+
+  Type infer(Types inputs) const;
+  Tensor evaluate(Tensors inputs, const Extents& shape) const;
+  Reach reach(Types inputs, std::size_t input, int axis) const;
+};
+
+/// (x [..., C, spatial...], weights [C, O / groups, taps...]). Its windows run over the output.
+struct ConvTranspose : Windowed {
+  static constexpr std::string_view name = "conv_transpose";
+  Index groups = 1;
+
+  Type infer(Types inputs) const;
+  Tensor evaluate(Tensors inputs, const Extents& shape) const;
+};
+
+/// Padding takes no part in the sum or the maximum.
+struct Pool : Windowed {
+  static constexpr std::string_view name = "pool";
+  enum Kind : std::uint8_t { sum, max };
+  Kind kind = sum;
+
+  Type infer(Types inputs) const;
+  Tensor evaluate(Tensors inputs, const Extents& shape) const;
+  Reach reach(Types inputs, std::size_t input, int axis) const;
+};
+
+/// The Fourier transform, unscaled, of [..., N, 1] real or [..., N, 2] complex numbers: its first
+/// `bins` values, as [..., bins, 2].
+struct Dft {
+  static constexpr std::string_view name = "dft";
+  Dim bins;
+  bool inverse = false;
+
+  Type infer(Types inputs) const;
+  Tensor evaluate(Tensors inputs, const Extents& shape) const;
+  static Reach reach(Types inputs, std::size_t, int axis) {
+    return axis < inputs[0].rank() - 2 ? Reach{Reach::point, axis} : Reach{};
+  }
+  void dims(auto&& visit) { visit(bins); }
+};
+
+}  // namespace legato::op

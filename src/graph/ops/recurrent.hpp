@@ -1,0 +1,47 @@
+#pragma once
+
+#include "graph/ops/pointwise.hpp"
+
+namespace legato::op {
+
+/// The sequential part of an RNN, GRU or LSTM layer; the product with the input is an ordinary
+/// MatMul before it. D independent directions run side by side. Gates are in ONNX's order: update,
+/// reset, candidate for a GRU; input, output, forget, candidate for an LSTM.
+struct Recurrent {
+  static constexpr std::string_view name = "recurrent";
+  enum Cell : std::uint8_t { rnn, gru, lstm };
+  enum Inputs : std::uint8_t {
+    projected,  ///< [..., T, D, gates * H]: the input's share of each gate, with the biases.
+    weights,    ///< [D, gates * H, H]
+    extras,     ///< [D, H]: a GRU candidate's own bias. [D, 3 * H]: an LSTM's peepholes. Else [D, 0].
+    hidden,     ///< [..., D, H]
+    memory,     ///< [..., D, H], for an LSTM only. If `has_lengths`, [...] follows as the last input.
+  };
+  // Outputs: every step's hidden state [..., T, D, H], the last one, and an LSTM's last memory.
+
+  struct Activation {
+    enum Kind : std::uint8_t { sigmoid, tanh, relu, hard_sigmoid };
+    Kind kind = sigmoid;
+    float alpha = 0.2F, beta = 0.5F;
+
+    double operator()(double x) const;
+    bool operator==(const Activation&) const = default;
+  };
+  struct Direction {
+    bool reverse = false;
+    Activation gate{Activation::sigmoid}, candidate{Activation::tanh}, output{Activation::tanh};
+  };
+
+  Cell cell = lstm;
+  std::vector<Direction> directions;
+  bool reset_after_product = false;  ///< Where a GRU applies its reset gate.
+  bool has_lengths = false;
+  float clip = std::numeric_limits<float>::infinity();
+
+  Index gates() const { return std::array{1, 3, 4}.at(cell); }
+  std::vector<Type> infer(Types inputs) const;
+  std::vector<Tensor> evaluate(Tensors inputs, const Extents& shape) const;
+  static bool is_parameter(std::size_t input) { return input == weights || input == extras; }
+};
+
+}  // namespace legato::op

@@ -1,0 +1,54 @@
+// Operators without inputs.
+#pragma once
+
+#include "graph/ops/facts.hpp"
+
+namespace legato::op {
+
+/// One of the caller's inputs, or a state as the last step left it.
+struct Input {
+  static constexpr std::string_view name = "input";
+  Type type;
+  bool is_state = false;
+  int index = 0;
+
+  Type infer(Types) const { return type; }
+  [[noreturn]] static Tensor evaluate(Tensors, const Extents&) { fail("an input has no value yet"); }
+  void dims(auto&& visit) { std::ranges::for_each(type.shape, visit); }
+  void add_stream_axis(const Dim& n) { type.shape.insert(type.shape.begin(), n); }
+};
+
+struct Constant {
+  static constexpr std::string_view name = "constant";
+  Tensor tensor;
+
+  Type infer(Types) const { return type_of(tensor); }
+  Tensor evaluate(Tensors, const Extents&) const { return tensor; }
+};
+
+/// A small tensor of sizes.
+struct Dims {
+  static constexpr std::string_view name = "dims";
+  Type type;
+  std::vector<Dim> values;
+
+  Type infer(Types) const { return type; }
+  Tensor evaluate(Tensors, const Extents& shape) const { return Tensor::of(Type{.shape = values}.extents(), shape); }
+  void dims(auto&& visit) { std::ranges::for_each(values, visit); }
+};
+
+/// 0, 1, 2, ...
+struct Iota {
+  static constexpr std::string_view name = "iota";
+  Dim count;
+
+  Type infer(Types) const { return {DType::i64, {count}}; }
+  static Tensor evaluate(Tensors, const Extents& shape) {
+    Tensor result(DType::i64, shape);
+    std::iota(result.as<Index>().begin(), result.as<Index>().end(), Index{0});
+    return result;
+  }
+  void dims(auto&& visit) { visit(count); }
+};
+
+}  // namespace legato::op
