@@ -1,0 +1,140 @@
+#include <numbers>
+
+#include "import/onnx/call.hpp"
+
+namespace legato::onnx {
+namespace {
+
+using op::Binary;
+using op::Unary;
+
+Value* fold(Call& n, Binary::Kind kind) {
+  const Values inputs = n.all_inputs();
+  return std::accumulate(inputs.begin() + 1, inputs.end(), inputs.front(),
+                         [&](Value* a, Value* b) { return n.binary(kind, a, b); });
+}
+
+Value* power(Call& n) {
+  if (!is_integer(n[0]->dtype()) || is_integer(n[1]->dtype()))
+    return n.binary(Binary::pow, n[0], n.cast(n[1], n[0]->dtype()));
+  return n.cast(n.binary(Binary::pow, n.cast(n[0], DType::f64), n.cast(n[1], DType::f64)), n[0]->dtype());
+}
+
+Value* modulo(Call& n) {
+  Value* rest = n.binary(Binary::remainder, n[0], n[1]);
+  if (n.flag("fmod")) return rest;
+  Value* signs_agree = n.equal(n.less(rest, 0.0), n.less(n[1], 0.0));
+  return n.select(n.max(n.equal(rest, 0.0), signs_agree), rest, n.add(rest, n[1]));
+}
+
+Value* clip(Call& n) {
+  Value* x = n[0];
+  if (const auto low = n.find<float>("min")) x = n.max(x, *low);
+  if (n.has(1)) x = n.max(x, n[1]);
+  if (const auto high = n.find<float>("max")) x = n.min(x, *high);
+  return n.has(2) ? n.min(x, n[2]) : x;
+}
+
+Value* gelu(Call& n) {
+  Value* x = n[0];
+  Value* step = nullptr;
+  if (n.choice("approximate", {"none", "tanh"}) == 0) {
+    step = n.unary(Unary::erf, n.mul(x, 1 / std::numbers::sqrt2));
+  } else {
+    const double scale = std::sqrt(2 / std::numbers::pi);
+    step = n.unary(Unary::tanh, n.mul(x, n.add(n.mul(n.mul(x, x), 0.044715 * scale), scale)));
+  }
+  return n.mul(x, n.add(n.mul(step, 0.5), 0.5));
+}
+
+Value* hard_sigmoid(Call& n, double alpha, double beta) { return n.clamp(n.add(n.mul(n[0], alpha), beta), 0.0, 1.0); }
+
+Value* is_infinite(Call& n) {
+  constexpr double kInfinity = std::numeric_limits<double>::infinity();
+  constexpr double kNever = std::numeric_limits<double>::quiet_NaN();
+  return n.max(n.equal(n[0], n.flag("detect_positive", true) ? kInfinity : kNever),
+               n.equal(n[0], n.flag("detect_negative", true) ? -kInfinity : kNever));
+}
+
+Value* shrink(Call& n) {
+  const float bias = n.real("bias", 0);
+  const float limit = n.real("lambd", 0.5);
+  return n.select(n.less(n[0], -limit), n.add(n[0], bias), n.select(n.less(limit, n[0]), n.sub(n[0], bias), 0.0));
+}
+
+Results dropout(Call& n) {
+  n.ignore({"ratio", "seed"});
+  require(!n.has(2) || n.size_of(2) == 0, "training mode is not supported");
+  return Values{n[0], n.filled({DType::boolean, n[0]->shape()}, 1)};
+}
+
+Value* cast(Call& n, DType dtype) {
+  n.ignore({"saturate", "round_mode"});  // Both concern only the 8-bit floats.
+  return n.cast(n[0], dtype);
+}
+
+}  // namespace
+
+void add_pointwise(Table& table) {
+  for (const auto& [type, kind] : std::initializer_list<std::pair<std::string_view, Unary::Kind>>{
+           {"Abs", Unary::abs},     {"Acos", Unary::acos}, {"Acosh", Unary::acosh},     {"Asin", Unary::asin},
+           {"Asinh", Unary::asinh}, {"Atan", Unary::atan}, {"Atanh", Unary::atanh},     {"Ceil", Unary::ceil},
+           {"Cos", Unary::cos},     {"Cosh", Unary::cosh}, {"Erf", Unary::erf},         {"Exp", Unary::exp},
+           {"Floor", Unary::floor}, {"Log", Unary::log},   {"Neg", Unary::neg},         {"Round", Unary::round},
+           {"Sign", Unary::sign},   {"Sin", Unary::sin},   {"Sigmoid", Unary::sigmoid}, {"Sinh", Unary::sinh},
+           {"Sqrt", Unary::sqrt},   {"Tan", Unary::tan},   {"Tanh", Unary::tanh},       {"Softplus", Unary::softplus}})
+    table[type] = [kind = kind](Call& n) { return n.unary(kind, n[0]); };
+
+  for (const auto& [type, kind] :
+       std::initializer_list<std::pair<std::string_view, Binary::Kind>>{{"Add", Binary::add},
+                                                                        {"Sum", Binary::add},
+                                                                        {"Sub", Binary::sub},
+                                                                        {"Mul", Binary::mul},
+                                                                        {"Div", Binary::div},
+                                                                        {"Min", Binary::min},
+                                                                        {"And", Binary::min},
+                                                                        {"Max", Binary::max},
+                                                                        {"Or", Binary::max},
+                                                                        {"PRelu", Binary::leaky},
+                                                                        {"Equal", Binary::equal},
+                                                                        {"Less", Binary::less},
+                                                                        {"LessOrEqual", Binary::less_equal}})
+    table[type] = [kind = kind](Call& n) { return fold(n, kind); };
+
+  table["Greater"] = [](Call& n) { return n.less(n[1], n[0]); };
+  table["GreaterOrEqual"] = [](Call& n) { return n.binary(Binary::less_equal, n[1], n[0]); };
+  table["Not"] = [](Call& n) { return n.logical_not(n[0]); };
+  table["Xor"] = [](Call& n) { return n.logical_not(n.equal(n[0], n[1])); };
+  table["IsNaN"] = [](Call& n) { return n.logical_not(n.equal(n[0], n[0])); };
+  table["IsInf"] = is_infinite;
+  table["Where"] = [](Call& n) { return n.select(n[0], n[1], n[2]); };
+  table["Mean"] = [](Call& n) { return n.div(fold(n, Binary::add), static_cast<double>(n.input_count())); };
+  table["Pow"] = power;
+  table["Mod"] = modulo;
+  table["Reciprocal"] = [](Call& n) { return n.div(1.0, n[0]); };
+  table["Cast"] = [](Call& n) { return cast(n, dtype_from_code(n.get<Index>("to"))); };
+  table["CastLike"] = [](Call& n) { return cast(n, n[1]->dtype()); };
+  table["Dropout"] = dropout;
+
+  table["Clip"] = clip;
+  table["Gelu"] = gelu;
+  table["Shrink"] = shrink;
+  table["Relu"] = [](Call& n) { return n.max(n[0], 0.0); };
+  table["LeakyRelu"] = [](Call& n) { return n.binary(Binary::leaky, n[0], n.real("alpha", 0.01F)); };
+  table["ThresholdedRelu"] = [](Call& n) { return n.select(n.less(n.real("alpha", 1), n[0]), n[0], 0.0); };
+  table["Elu"] = [](Call& n) { return n.binary(Binary::elu, n[0], n.real("alpha", 1)); };
+  table["Selu"] = [](Call& n) {
+    return n.mul(n.binary(Binary::elu, n[0], n.real("alpha", 1.67326319F)), n.real("gamma", 1.05070102F));
+  };
+  table["Celu"] = [](Call& n) {
+    const float alpha = n.real("alpha", 1);
+    return n.select(n.less(n[0], 0.0), n.mul(n.unary(Unary::expm1, n.div(n[0], alpha)), alpha), n[0]);
+  };
+  table["HardSigmoid"] = [](Call& n) { return hard_sigmoid(n, n.real("alpha", 0.2F), n.real("beta", 0.5F)); };
+  table["HardSwish"] = [](Call& n) { return n.mul(n[0], hard_sigmoid(n, 1.0 / 6, 0.5)); };
+  table["Swish"] = [](Call& n) { return n.mul(n[0], n.unary(Unary::sigmoid, n.mul(n[0], n.real("alpha", 1)))); };
+  table["Mish"] = [](Call& n) { return n.mul(n[0], n.unary(Unary::tanh, n.unary(Unary::softplus, n[0]))); };
+  table["Softsign"] = [](Call& n) { return n.div(n[0], n.add(n.unary(Unary::abs, n[0]), 1.0)); };
+}
+
+}  // namespace legato::onnx

@@ -1,0 +1,39 @@
+// The parts of onnx.proto that inference needs.
+#pragma once
+
+#include <legato/legato.hpp>
+#include <variant>
+
+namespace legato::onnx {
+
+struct GraphProto;
+
+/// Empty for the kinds that no supported operator takes.
+using Attribute = std::variant<std::monostate, Index, float, std::string, Tensor, std::shared_ptr<const GraphProto>,
+                               Extents, std::vector<float>, std::vector<std::string>>;
+
+struct NodeProto {
+  std::string name;
+  std::string type;  ///< With its domain in front, unless that is the default one.
+  std::vector<std::string> inputs, outputs;
+  std::map<std::string, Attribute, std::less<>> attributes;
+};
+
+struct GraphProto {
+  std::vector<NodeProto> nodes;
+  std::map<std::string, Tensor, std::less<>> initializers;
+  std::vector<Port> inputs, outputs;
+};
+
+struct ModelProto {
+  GraphProto graph;
+  Index opset = 0;  ///< Of the default domain.
+};
+
+/// `folder` holds the external data, if the model came from a file.
+ModelProto parse(std::span<const std::byte> bytes, const std::optional<std::filesystem::path>& folder);
+
+/// The element type with a given number in TensorProto.DataType.
+DType dtype_from_code(Index code);
+
+}  // namespace legato::onnx
