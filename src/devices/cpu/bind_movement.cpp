@@ -1,0 +1,125 @@
+#include "devices/cpu/binder.hpp"
+
+namespace legato::cpu {
+namespace {
+
+/// `data`, with its gathered axis replaced by the indices' own axes at a stride of 0.
+View spread_data(const op::Gather& op, const View& data, const Extents& extents) {
+  const Extents index_axes(extents.size() + 1 - data.rank());
+  return {data.buffer, data.offset, extents,
+          joined(joined(part(data.strides, 0, op.axis), index_axes), part(data.strides, op.axis + 1, data.rank()))};
+}
+
+/// The indices' strides over the axes of the result.
+Extents spread_indices(const op::Gather& op, const Extents& strides, std::size_t rank) {
+  Extents result =
+      joined(joined(part(strides, 0, op.batch), Extents(op.axis - op.batch)), part(strides, op.batch, strides.size()));
+  result.resize(rank);
+  return result;
+}
+
+}  // namespace
+
+bool Binder::bind(const op::Reshape&) {
+  const Extents extents = output_extents();
+  if (auto reshaped = input(0).reshaped(extents)) return define(std::move(*reshaped));
+  return define(view_in_order(0, input(0).order_for_reshape(extents)).refined(extents));
+}
+
+bool Binder::bind(const op::Transpose& op) { return define(input(0).transposed(op.order)); }
+
+bool Binder::bind(const op::Broadcast&) { return define(input(0).broadcast(output_extents())); }
+
+bool Binder::bind(const op::Slice& op) {
+  return define(input(0).sliced(op.axis, op.start.value(), op.count.value(), op.step));
+}
+
+bool Binder::bind(const op::Concat& op) {
+  Mosaic result = input(0);
+  for (std::size_t i = 1; i < node_->inputs.size(); ++i) result.append(input(i), op.axis);
+  return define(std::move(result));
+}
+
+bool Binder::bind(const op::Pad& op) {
+  const Mosaic& x = input(0);
+  const Index length = x.extents[op.axis];
+  const Index before = op.before.value();
+  const Index total = output_extents()[op.axis];
+  const auto resized = [&](Index count) {
+    Extents extents = x.extents;
+    extents[op.axis] = count;
+    return extents;
+  };
+
+  Mosaic result;
+  result.extents = resized(0);
+  // The borders come in runs that step through the input evenly.
+  const auto add_border = [&](Index position, Index end) {
+    for (Index count = 0; position < end; position += count) {
+      const Index first = op.source(position, length);
+      const Index step = position + 1 < end ? op.source(position + 1, length) - first : 0;
+      count = 1;
+      while (position + count < end && op.source(position + count, length) == first + count * step) ++count;
+      if (first < 0) result.append(filled(Tensor(input_type(0), {}), resized(count)), op.axis);
+      else if (step == 0) result.append(x.sliced(op.axis, first, 1).broadcast(resized(count)), op.axis);
+      else result.append(x.sliced(op.axis, first, count, step), op.axis);
+    }
+  };
+  add_border(0, before);
+  result.append(x, op.axis);
+  add_border(before + length, total);
+  return define(std::move(result));
+}
+
+/// Indices that step evenly along each of their axes, as those of a sliding window do, make a view.
+bool Binder::gather_by_strides(const op::Gather& op) {
+  Elements<Index> indices(Tensor(known(source(1)).view()));
+  for (Index& index : indices) index = op::checked_position(index, input(0).extents[op.axis]);
+  const Extents& shape = input(1).extents;
+  Extents steps = broadcast_strides(shape);
+  for (Index& step : steps) step = indices[step] - indices[0];
+  bool is_even = true;
+  auto next = indices.begin();
+  for_each_index(shape, [&](const Extents& index) { is_even = *next++ == indices[0] + dot(index, steps) && is_even; });
+  if (!is_even) return false;
+
+  const View data = view(0);
+  View result = spread_data(op, data, output_extents());
+  result.offset += indices[0] * data.strides[op.axis];
+  steps = spread_indices(op, steps, result.rank());
+  for (int axis = 0; axis < result.rank(); ++axis) result.strides[axis] += steps[axis] * data.strides[op.axis];
+  return define(result);
+}
+
+bool Binder::bind(const op::Gather& op) {
+  if (source(1)->known != Value::at_run && gather_by_strides(op)) return true;
+  if ((input_type(1) != DType::i64 && input_type(1) != DType::i32) || input(0).pieces.empty()) return false;
+  const View data = view(0);
+  const View given = view(1);
+  const Extents extents = output_extents();
+  const View from = spread_data(op, data, extents);
+  const View indices{given.buffer, given.offset, extents, spread_indices(op, given.strides, extents.size())};
+
+  // The result keeps the data's order in memory, so that whole runs can be copied.
+  const int index_axes = given.rank() - op.batch;
+  Axes order;
+  for (const int axis : data.order()) {
+    if (axis == op.axis) order = joined(order, axis_range(axis, axis + index_axes));
+    else order.push_back(axis < op.axis ? axis : axis + index_axes - 1);
+  }
+  const View to = schedule_.allocate(input_type(0), extents, order);
+  const auto encode = [=, length = data.extents[op.axis], stride = data.strides[op.axis]](const Task&,
+                                                                                          Encoder& encoder) {
+    auto loops = loops_over(order, from, indices, to);
+    const bool has_runs = !loops.empty() && loops.back().stride == std::array<Index, 3>{1, 0, 1};
+    const Index run = has_runs ? take_innermost(loops).count : 1;
+    const Loop<3> inner = take_innermost(loops);
+    encoder.step(GatherParams{encoder.address(from), encoder.address(indices), encoder.address(to),
+                              encoder.element_size(to), encoder.element_size(indices), encoder.table(loops), inner, run,
+                              length, stride});
+  };
+  schedule_.add({.reads = {data, given}, .writes = {to}, .encode = encode, .may_fail = true});
+  return define(to);
+}
+
+}  // namespace legato::cpu

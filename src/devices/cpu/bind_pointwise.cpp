@@ -1,0 +1,100 @@
+#include <map>
+
+#include "devices/cpu/binder.hpp"
+
+namespace legato::cpu {
+namespace {
+
+using op::Binary;
+using op::Unary;
+
+template <class Kind>
+std::optional<Opcode> look_up(const std::map<Kind, Opcode>& opcodes, Kind kind) {
+  const auto found = opcodes.find(kind);
+  return found == opcodes.end() ? std::nullopt : std::optional(found->second);
+}
+
+/// The result follows its largest operand in memory, so that layouts carry through unchanged.
+Axes result_order(const Schedule& schedule, const std::vector<View>& operands) {
+  const auto weight = [&](const View& view) {
+    return std::pair(view.footprint(), schedule.buffer(view).address.region != Regions::constants);
+  };
+  const View& leader = *std::ranges::max_element(operands, {}, weight);
+  Axes order = leader.order();
+
+  // Pairs, such as complex numbers, are parted into planes when something is broadcast across them.
+  constexpr Index kMinPlane = 16;
+  const int inner = order.back();
+  const auto is_broadcast = [&](const View& view) { return view.strides[inner] == 0 && view.footprint() > 1; };
+  if (leader.extents[inner] == 2 && leader.size() >= 2 * kMinPlane && std::ranges::any_of(operands, is_broadcast))
+    std::rotate(order.begin() + 1, order.end() - 1, order.end());
+  return order;
+}
+
+}  // namespace
+
+View Binder::compute(Opcode opcode, std::vector<View> operands, DType dtype) {
+  const Extents extents = operands[0].extents;
+  const Axes order = result_order(schedule_, operands);
+  View result = schedule_.allocate(dtype, extents, order);
+
+  Axes walked = order;
+  std::erase_if(walked, [&](int axis) { return extents[axis] == 1; });
+  Task task{.kind = Task::chain, .writes = {result.transposed(walked)}};
+  Expression expression{opcode};
+  for (std::size_t i = 0; i < operands.size(); ++i) {
+    const View read = operands[i].transposed(walked);
+    const auto same = std::ranges::find_if(task.reads, [&](const View& other) { return other.same_as(read); });
+    expression.operands.at(i) = static_cast<int>(same - task.reads.begin());
+    if (same != task.reads.end()) continue;
+    task.expressions.push_back({Opcode::load, {expression.operands.at(i)}});
+    task.reads.push_back(read);
+  }
+  task.stored = {static_cast<int>(task.expressions.size())};
+  task.expressions.push_back(expression);
+  schedule_.add(std::move(task));
+  return result;
+}
+
+bool Binder::bind_pointwise(std::optional<Opcode> opcode) {
+  if (!opcode) return false;
+  const Extents extents = output_extents();
+  std::vector<View> operands;
+  for (std::size_t i = 0; i < node_->inputs.size(); ++i) operands.push_back(view(i).broadcast(extents));
+  return define(compute(*opcode, std::move(operands), node_->outputs[0].dtype()));
+}
+
+bool Binder::bind(const Unary& op) {
+  static const std::map<Unary::Kind, Opcode> kOpcodes{
+      {Unary::neg, Opcode::neg},     {Unary::abs, Opcode::abs},           {Unary::sign, Opcode::sign},
+      {Unary::floor, Opcode::floor}, {Unary::ceil, Opcode::ceil},         {Unary::round, Opcode::round},
+      {Unary::sqrt, Opcode::sqrt},   {Unary::exp, Opcode::exp},           {Unary::expm1, Opcode::expm1},
+      {Unary::log, Opcode::log},     {Unary::tanh, Opcode::tanh},         {Unary::sigmoid, Opcode::sigmoid},
+      {Unary::erf, Opcode::erf},     {Unary::softplus, Opcode::softplus}, {Unary::sin, Opcode::sin},
+      {Unary::cos, Opcode::cos}};
+  return input_type(0) == DType::f32 && bind_pointwise(look_up(kOpcodes, op.kind));
+}
+
+bool Binder::bind(const Binary& op) {
+  static const std::map<Binary::Kind, Opcode> kOpcodes{
+      {Binary::add, Opcode::add},     {Binary::sub, Opcode::sub},     {Binary::mul, Opcode::mul},
+      {Binary::div, Opcode::div},     {Binary::pow, Opcode::pow},     {Binary::min, Opcode::min},
+      {Binary::max, Opcode::max},     {Binary::leaky, Opcode::leaky}, {Binary::elu, Opcode::elu},
+      {Binary::equal, Opcode::equal}, {Binary::less, Opcode::less},   {Binary::less_equal, Opcode::less_equal}};
+  if (input_type(0) == DType::i32) return op.kind == Binary::equal && bind_pointwise(Opcode::equal_i32);
+  const bool is_logic =
+      input_type(0) == DType::boolean && (op.compares() || op.kind == Binary::min || op.kind == Binary::max);
+  return (input_type(0) == DType::f32 || is_logic) && bind_pointwise(look_up(kOpcodes, op.kind));
+}
+
+bool Binder::bind(const op::Select&) {
+  return (input_type(1) == DType::f32 || input_type(1) == DType::boolean) && bind_pointwise(Opcode::select);
+}
+
+bool Binder::bind(const op::Cast& op) {
+  if (op.to != DType::f32) return false;
+  if (input_type(0) == DType::i32) return bind_pointwise(Opcode::from_i32);
+  return input_type(0) == DType::boolean && bind_pointwise(Opcode::copy);
+}
+
+}  // namespace legato::cpu

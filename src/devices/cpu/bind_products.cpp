@@ -1,0 +1,218 @@
+// Matrix products, convolutions and pooling, which share one kernel.
+#include "devices/cpu/binder.hpp"
+
+namespace legato::cpu {
+namespace {
+
+using Tap = ProductParams::Tap;
+
+/// Beyond this many elements, an operand whose depth is strided no longer stays in the cache.
+constexpr Index kLargeOperand = 8192;
+
+/// Joins taps that continue each other in both operands.
+void join_taps(std::vector<Tap>& taps, Index& depth_stride) {
+  if (taps.size() > 1 && taps[0].depth == 1) depth_stride = taps[1].a_offset - taps[0].a_offset;
+  std::vector<Tap> joined;
+  for (const Tap& tap : taps) {
+    Tap* last = joined.empty() ? nullptr : &joined.back();
+    if (last && tap.a_offset == last->a_offset + last->depth * depth_stride && tap.b_row == last->b_row + last->depth)
+      last->depth += tap.depth;
+    else joined.push_back(tap);
+  }
+  taps = std::move(joined);
+}
+
+/// The taps of a window that fall on the input for at least one output.
+std::pair<Index, Index> useful_taps(const op::Window& window, Index length) {
+  const Index first =
+      clamp(ceil_div(window.before - (window.count - 1) * window.stride, window.dilation), 0, window.size - 1).value();
+  return {first, clamp(floor_div(window.before + length - 1, window.dilation), first, window.size - 1).value()};
+}
+
+}  // namespace
+
+struct Binder::Product {
+  ProductParams::Mode mode = ProductParams::dot;
+  Prepared prepared;
+  /// Along each axis of the result but the last: the strides in A, in B and in the bias.
+  std::vector<std::array<Index, 3>> strides;
+  std::vector<Tap> taps;
+  Index depth_stride = 1;
+  Index packed_rows = 0;
+  std::optional<View> plain_b;  ///< Its rows are its last axis but one.
+};
+
+void Binder::add_product(Product product, const View& result, std::vector<View> reads) {
+  if (product.mode == ProductParams::dot) join_taps(product.taps, product.depth_stride);
+  if (product.plain_b) reads.push_back(*product.plain_b);
+  const auto encode = [product = std::move(product)](const Task& task, Encoder& encoder) {
+    const View& c = task.writes[0];
+    std::vector<Loop<4>> batches;
+    std::vector<Loop<2>> rows;
+    for (int axis = 0; axis + 1 < c.rank(); ++axis) {
+      const auto [a, b, bias] = product.strides[axis];
+      if (b == 0 && bias == 0) nest(rows, {c.extents[axis], {a, c.strides[axis]}});
+      else nest(batches, {c.extents[axis], {a, b, c.strides[axis], bias}});
+    }
+    if (rows.empty()) rows.emplace_back();
+    const auto& b = product.plain_b;
+    encoder.step(ProductParams{.mode = product.mode,
+                               .a = encoder.address(task.reads[0]),
+                               .b = b ? encoder.address(*b) : address_of(product.prepared.weights),
+                               .c = encoder.address(c),
+                               .batches = encoder.table(batches),
+                               .rows = encoder.table(rows),
+                               .taps = encoder.table(product.taps),
+                               .columns = c.extents.back(),
+                               .depth_stride = product.depth_stride,
+                               .packed_rows = b ? 0 : product.packed_rows,
+                               .b_stride = b ? b->strides[b->rank() - 2] : 0,
+                               .bias = address_of(product.prepared.bias),
+                               .slope = address_of(product.prepared.slope),
+                               .low = product.prepared.low,
+                               .high = product.prepared.high});
+  };
+  schedule_.add({.reads = std::move(reads), .writes = {result}, .encode = encode, .writes_any_rows = true});
+}
+
+bool Binder::bind(const op::MatMul&) {
+  if (input_type(0) != DType::f32) return false;
+  const Extents extents = output_extents();
+  const int last = static_cast<int>(extents.size()) - 1;
+  const Index depth = input(0).extents[last];
+  const Index columns = extents[last];
+  Product product{.prepared = lowering_.prepared.at(node_), .taps = {{0, 0, depth}}, .packed_rows = depth};
+
+  View a = view(0);
+  if (!a.is_contiguous_along(last) && a.size() > kLargeOperand && columns > lowering_.store.panel_width())
+    a = view_in_order(0, with_innermost(a.order(), last, last + 1));
+  product.depth_stride = a.strides[last];
+
+  Extents b_strides = broadcast_strides(part(input(1).extents, 0, last - 1));
+  if (product.prepared.weights) {
+    for (Index& stride : b_strides) stride *= lowering_.store.packed_size(depth, columns);
+  } else {
+    product.plain_b = with_slack(1, last);
+    b_strides = product.plain_b->broadcast(extents).strides;
+  }
+  for (int axis = 0; axis < last; ++axis)
+    product.strides.push_back({a.extents[axis] == 1 ? 0 : a.strides[axis], axis + 1 < last ? b_strides[axis] : 0, 0});
+
+  const View result = schedule_.allocate(DType::f32, extents);
+  values_[product.prepared.result->id] = result;
+  add_product(std::move(product), result, {a});
+  return true;
+}
+
+/// Gives the input a border of `padding` where the windows need one, and fills in the taps and
+/// their strides. Returns the input from where the first tap falls.
+View Binder::slide(const op::Windowed& op, Product& product, float padding) {
+  const int channels = op.channel_axis(source(0)->rank());
+  Mosaic padded = input(0);
+  Mosaic::Piece inside{Extents(padded.extents.size()), {.extents = padded.extents}};
+  Extents start(padded.extents.size());
+  Extents first_taps;
+  Extents tap_counts;
+  Extents sizes;
+  for (int axis = channels + 1; const op::Window& window : op.windows) {
+    const Index length = padded.extents[axis];
+    const auto [first, last] = useful_taps(window, length);
+    const Index low = first * window.dilation - window.before.value();
+    const Index high = low + (window.count.value() - 1) * window.stride + (last - first) * window.dilation;
+    const auto border = [&](Index width) {
+      Extents extents = padded.extents;
+      extents[axis] = std::max<Index>(width, 0);
+      return filled(Tensor::scalar(padding), extents);
+    };
+    Mosaic longer = border(-low);
+    inside.origin[axis] = longer.extents[axis];
+    longer.append(padded, axis);
+    longer.append(border(high + 1 - length), axis);
+    padded = std::move(longer);
+    start[axis++] = std::max<Index>(low, 0);
+    first_taps.push_back(first);
+    tap_counts.push_back(last - first + 1);
+    sizes.push_back(window.size);
+  }
+
+  const Axes channels_last = with_innermost(axis_range(0, source(0)->rank()), channels, channels + 1);
+  View x;
+  if (padded.extents != input(0).extents) {
+    x = schedule_.materialize(padded, DType::f32, channels_last);
+    // With its later users reading the bordered copy, its producer can write there in the first place.
+    if (source(0)->known == Value::at_run) input(0) = place_of(inside, x);
+  } else if (product.mode != ProductParams::dot) {
+    x = with_slack(0, channels);
+  } else {
+    const bool is_usable =
+        padded.is_whole() && (view(0).is_contiguous_along(channels) || view(0).size() <= kLargeOperand);
+    x = is_usable ? view(0) : view_in_order(0, channels_last);
+  }
+  x.offset += dot(start, x.strides);
+
+  Extents tap_strides;
+  for (int axis = 0; axis < channels; ++axis) product.strides.push_back({x.strides[axis], 0, 0});
+  for (int axis = channels + 1; const op::Window& window : op.windows) {
+    product.strides.push_back({x.strides[axis] * window.stride, 0, 0});
+    tap_strides.push_back(x.strides[axis++] * window.dilation);
+  }
+  const Extents numbering = dense_strides(sizes);
+  for_each_index(tap_counts, [&](const Extents& tap) {
+    product.taps.push_back({dot(tap, tap_strides), dot(first_taps, numbering) + dot(tap, numbering), 1});
+  });
+  product.depth_stride = x.strides[channels];
+  return x;
+}
+
+/// Schedules the product with a channels-last result, of which each group makes its own columns.
+void Binder::finish_windowed(const op::Windowed& op, Product product, const View& x, Index groups) {
+  const Extents extents = output_extents();
+  const int channels = op.channel_axis(x.rank());
+  const Axes order = with_innermost(axis_range(0, x.rank()), channels, channels + 1);
+  const View result = schedule_.allocate(DType::f32, extents, order);
+  Extents grouped = permuted(extents, order);
+  grouped.back() = groups;
+  grouped.push_back(extents[channels] / groups);
+  product.strides.resize(grouped.size() - 1);
+  values_[product.prepared.result->id] = result;
+  add_product(std::move(product), result.transposed(order).refined(grouped), {x});
+}
+
+bool Binder::bind(const op::Conv& op) {
+  if (input_type(0) != DType::f32) return false;
+  const bool depthwise = is_depthwise(op, input(1).extents);
+  Product product{.mode = depthwise ? ProductParams::depthwise : ProductParams::dot,
+                  .prepared = lowering_.prepared.at(node_)};
+  const View matrices = as_matrices(op, dense(1));
+  const Index depth = matrices.extents[2];
+  const Index columns = matrices.extents[3];
+  product.packed_rows = matrices.extents[1] * depth;
+  Index b_stride = lowering_.store.packed_size(product.packed_rows, columns);
+  if (!product.prepared.weights) {
+    product.plain_b = schedule_.materialize(matrices, DType::f32, {0, 1, 2, 3});
+    b_stride = product.packed_rows * columns;
+  }
+
+  const View x = slide(op, product, 0);
+  for (Tap& tap : product.taps) tap = {tap.a_offset, tap.b_row * depth, depth};
+  product.strides.push_back({depth * product.depth_stride, b_stride, columns});
+  finish_windowed(op, std::move(product), x, matrices.extents[0]);
+  return true;
+}
+
+bool Binder::bind(const op::Pool& op) {
+  if (input_type(0) != DType::f32) return false;
+  const bool is_max = op.kind == op::Pool::max;
+  Product product{.mode = is_max ? ProductParams::maximum : ProductParams::depthwise,
+                  .prepared = {.result = node_->outputs.data()}};
+  const View x = slide(op, product, is_max ? -std::numeric_limits<float>::infinity() : 0);
+
+  // A sum is a depthwise product whose taps all take the same row of ones.
+  const Index channels = x.extents[op.channel_axis(x.rank())];
+  product.plain_b = schedule_.constant(broadcast_to(Tensor::of<float>({1}, {1, 1}), {1, channels + kSlack}));
+  for (Tap& tap : product.taps) tap.b_row = 0;
+  finish_windowed(op, std::move(product), x, 1);
+  return true;
+}
+
+}  // namespace legato::cpu

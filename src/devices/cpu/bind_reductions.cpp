@@ -1,0 +1,67 @@
+#include "devices/cpu/binder.hpp"
+
+namespace legato::cpu {
+namespace {
+
+/// Up to this length, pointwise operations on slices beat a pass that combines lanes.
+constexpr Index kShortAxis = 4;
+
+}  // namespace
+
+bool Binder::bind(const op::Reduce& op) {
+  if (input_type(0) != DType::f32 || op.kind == op::Reduce::product || input(0).pieces.empty()) return false;
+  const Extents extents = output_extents();
+  Extents joined = extents;
+  const Index length = joined[op.first] = Lines(input(0).extents, op.first, op.last).length;
+  const auto direct = view(0).reshaped(joined);
+  const bool is_usable = direct && (length <= kShortAxis || direct->is_contiguous_along(direct->order().back()));
+  const View x = is_usable ? *direct : lines(0, op.first, op.last);
+
+  const auto kind = op.kind == op::Reduce::sum   ? ReduceParams::sum
+                    : op.kind == op::Reduce::min ? ReduceParams::min
+                                                 : ReduceParams::max;
+  if (length <= kShortAxis) {
+    constexpr std::array kOpcodes{Opcode::add, Opcode::min, Opcode::max};
+    View total = x.sliced(op.first, 0, 1);
+    for (Index i = 1; i < length; ++i)
+      total = compute(kOpcodes.at(kind), {total, x.sliced(op.first, i, 1)}, DType::f32);
+    return define(total);
+  }
+
+  const Axes order = x.order();
+  const View y = schedule_.allocate(DType::f32, extents, order);
+  const auto encode = [=, axis = op.first](const Task&, Encoder& encoder) {
+    auto loops = loops_over(order, y, x);
+    for (Loop<2>& loop : loops) std::swap(loop.stride[0], loop.stride[1]);
+    const Index columns = x.strides[axis] == 1 ? 1 : take_innermost(loops).count;
+    const Loop<2> rows = take_innermost(loops);
+    encoder.step(ReduceParams{kind, encoder.address(x), encoder.address(y), encoder.table(loops), rows, length,
+                              x.strides[axis], columns});
+  };
+  schedule_.add({.reads = {x}, .writes = {y}, .encode = encode});
+  return define(y);
+}
+
+template <class Params>
+bool Binder::bind_lines(const op::AlongAxes& op, Params params) {
+  if (input_type(0) != DType::f32 || op.first == op.last) return false;
+  const View x = lines(0, op.first, op.last);
+  const View y = schedule_.allocate(DType::f32, x.extents, with_innermost(x.order(), op.first, op.first + 1));
+  const auto encode = [=, axis = op.first](const Task&, Encoder& encoder) {
+    auto loops = loops_over(y.order(), x.sliced(axis, 0, 1), y);
+    const Loop<2> rows = take_innermost(loops);
+    Params placed = params;
+    placed.lines = {encoder.address(x), encoder.address(y), encoder.table(loops), rows, x.extents[axis]};
+    encoder.step(placed);
+  };
+  schedule_.add({.reads = {x}, .writes = {y}, .encode = encode});
+  return define(y.refined(output_extents()));
+}
+
+bool Binder::bind(const op::Softmax& op) { return bind_lines(op, SoftmaxParams{.log = op.log}); }
+
+bool Binder::bind(const op::Normalize& op) {
+  return bind_lines(op, NormalizeParams{.epsilon = op.epsilon, .centered = op.centered});
+}
+
+}  // namespace legato::cpu

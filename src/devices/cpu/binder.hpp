@@ -1,0 +1,91 @@
+// One pass over a graph with known shapes. Each value becomes a mosaic of views; work is
+// scheduled only where an operator computes, or needs elements in a form that they do not have.
+#pragma once
+
+#include "devices/cpu/lowering.hpp"
+#include "devices/cpu/steps.hpp"
+
+namespace legato::cpu {
+
+class Binder {
+ public:
+  Binder(const Graph& graph, const BoundGraph& bound, const Lowering& lowering, const Plan& plan);
+
+  Schedule take_schedule() { return std::move(schedule_); }
+
+ private:
+  // Each returns false, having scheduled nothing that matters, if its operator has no kernel here.
+  bool bind(const op::Input& op);
+  bool bind(const op::Reshape& op);
+  bool bind(const op::Transpose& op);
+  bool bind(const op::Broadcast& op);
+  bool bind(const op::Slice& op);
+  bool bind(const op::Concat& op);
+  bool bind(const op::Pad& op);
+  bool bind(const op::Gather& op);
+  bool bind(const op::Unary& op);
+  bool bind(const op::Binary& op);
+  bool bind(const op::Select& op);
+  bool bind(const op::Cast& op);
+  bool bind(const op::MatMul& op);
+  bool bind(const op::Conv& op);
+  bool bind(const op::Pool& op);
+  bool bind(const op::Recurrent& op);
+  bool bind(const op::Reduce& op);
+  bool bind(const op::Softmax& op);
+  bool bind(const op::Normalize& op);
+  template <class Other>
+  bool bind(const Other&) {
+    return false;
+  }
+
+  void bind_node(const BoundNode& node);
+  void fold(const Op& op);
+  void bind_reference(const Op& op);
+  void write_outputs();
+  void write_states(int stream);
+
+  // The current node.
+  const Value* source(std::size_t input) const { return node_->inputs[input]; }
+  Mosaic& input(std::size_t i) { return values_[source(i)->id]; }
+  DType input_type(std::size_t i) const { return source(i)->dtype(); }
+  Extents output_extents(std::size_t i = 0) const { return bound_.type_of(&node_->outputs[i]).extents(); }
+  bool define(Mosaic result, std::size_t output = 0);
+
+  /// An input as one view. If that takes a copy, the input's later users get the copy too.
+  View view(std::size_t i);
+  View view_in_order(std::size_t i, const Axes& order);
+  View dense(std::size_t i);
+  /// A view in which some adjacent axes, joined into the first of them, are contiguous.
+  View lines(std::size_t i, int first, int last);
+  /// A view that is contiguous along an axis, and that kernels may read a little past.
+  View with_slack(std::size_t i, int axis);
+  /// The elements of a value that is known before the run.
+  Tensor known(const Value* value);
+  Mosaic filled(const Tensor& scalar, const Extents& extents);
+
+  bool bind_pointwise(std::optional<Opcode> opcode);
+  View compute(Opcode opcode, std::vector<View> operands, DType dtype);
+  bool gather_by_strides(const op::Gather& op);
+
+  struct Product;
+  void add_product(Product product, const View& result, std::vector<View> reads);
+  View slide(const op::Windowed& op, Product& product, float padding);
+  void finish_windowed(const op::Windowed& op, Product product, const View& x, Index groups);
+  template <class Params>
+  bool bind_lines(const op::AlongAxes& op, Params params);
+
+  const Graph& graph_;
+  const BoundGraph& bound_;
+  const Lowering& lowering_;
+  const Plan& plan_;
+  Schedule schedule_;
+  std::vector<Mosaic> values_;
+  std::vector<std::vector<View>> states_;  // By stream, then by state.
+  const Node* node_ = nullptr;
+};
+
+/// `order` with some adjacent axes moved to the inside.
+Axes with_innermost(Axes order, int first, int last);
+
+}  // namespace legato::cpu

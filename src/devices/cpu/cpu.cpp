@@ -1,0 +1,107 @@
+#include "devices/cpu/cpu.hpp"
+
+#include "devices/cpu/binder.hpp"
+#include "devices/cpu/targets.hpp"
+#include "rewrite/rewrite.hpp"
+
+namespace legato::cpu {
+namespace {
+
+using InnermostAxes = std::vector<std::optional<int>>;
+
+/// For each state, the axis along which most of what is copied to or from it is contiguous.
+InnermostAxes preferred_axes(const Schedule& schedule, const StateLayout& layout) {
+  std::vector<Extents> votes;
+  votes.reserve(layout.slots.size());
+  for (const StateLayout::Slot& slot : layout.slots) votes.emplace_back(slot.shape.size());
+  const auto vote = [&](const View& own, const View& other) {
+    const int state = schedule.buffer(own).state;
+    const int axis = other.order().back();
+    if (state < 0 || schedule.buffer(other).state >= 0 || other.extents[axis] == 1 || other.strides[axis] != 1) return;
+    const StateLayout::Slot& slot = layout.slots[state];
+    for (std::size_t i = 0; i < slot.shape.size(); ++i)
+      if (slot.shape[i] > 1 && slot.strides[i] == own.strides[axis]) votes[state][i] += own.size();
+  };
+  for (const Task& task : schedule.tasks) {
+    if (task.kind != Task::copy) continue;
+    vote(task.reads[0], task.writes[0]);
+    vote(task.writes[0], task.reads[0]);
+  }
+
+  InnermostAxes axes(votes.size());
+  for (std::size_t state = 0; state < votes.size(); ++state) {
+    const auto best = std::ranges::max_element(votes[state]);
+    const auto axis = best - votes[state].begin();
+    if (best != votes[state].end() && *best > 0 && layout.slots[state].strides[axis] != 1) axes[state] = axis;
+  }
+  return axes;
+}
+
+class CpuExecutable final : public Executable {
+ public:
+  CpuExecutable(Graph graph, bool takes_groups, const Kernels& kernels, WeightStore& store)
+      : graph_(std::move(graph)), takes_groups_(takes_groups), kernels_(kernels), lowering_(graph_, store) {}
+
+  bool takes_groups() const override { return takes_groups_; }
+
+  std::unique_ptr<Plan> bind(Symbols& symbols, const Regions& regions, Types states) override {
+    const BoundGraph bound(graph_, symbols);
+    const auto for_one_stream = [&](const Values& values) {
+      std::vector<Type> types = bound.types_of(values);
+      for (Type& type : types) type.shape.erase(type.shape.begin());
+      return types;
+    };
+    auto plan = std::make_unique<Steps>(kernels_);
+    plan->regions = regions;
+    plan->outputs = for_one_stream(graph_.outputs);
+    const auto make_schedule = [&] {
+      plan->set_states(states, for_one_stream(graph_.next_states), innermost_);
+      return Binder(graph_, bound, lowering_, *plan).take_schedule();
+    };
+
+    Schedule schedule = make_schedule();
+    if (innermost_.size() != states.size()) {
+      // The first plan chooses the states' layout for all later ones.
+      innermost_ = preferred_axes(schedule, *plan->state);
+      if (std::ranges::any_of(innermost_, &std::optional<int>::has_value)) schedule = make_schedule();
+    }
+    schedule.fuse_chains();
+    schedule.remove_unread();
+    schedule.forward_writes();
+    plan->encode(std::move(schedule));
+    return plan;
+  }
+
+ private:
+  Graph graph_;
+  bool takes_groups_;
+  const Kernels& kernels_;
+  Lowering lowering_;
+  InnermostAxes innermost_;
+};
+
+class Cpu final : public Device {
+ public:
+  std::string description() const override { return fmt::format("cpu ({})", target_.name); }
+
+  std::unique_ptr<Executable> lower(Graph graph, const Dim& streams) override {
+    // Scales go into the weights before those are rearranged.
+    std::vector<Rule> rules = general_rules();
+    rewrite(graph, rules);
+    std::ranges::copy(product_rules(), std::back_inserter(rules));
+    rewrite(graph, rules);
+    const bool takes_groups = add_stream_axis(graph, streams);
+    graph.compute_constants();
+    return std::make_unique<CpuExecutable>(std::move(graph), takes_groups, *target_.kernels, store_);
+  }
+
+ private:
+  Target target_ = chosen_target();
+  WeightStore store_{*target_.kernels};
+};
+
+}  // namespace
+
+std::unique_ptr<Device> open() { return std::make_unique<Cpu>(); }
+
+}  // namespace legato::cpu

@@ -1,0 +1,130 @@
+// Turns a fused pointwise chain into a program over slots.
+#include "devices/cpu/steps.hpp"
+#include "plan/memory.hpp"
+
+namespace legato::cpu {
+namespace {
+
+using Instruction = PointwiseParams::Instruction;
+
+/// All of a chain's slots should stay in the first-level cache.
+constexpr Index kFloatsInCache = 4096;
+constexpr Index kSmallestBlock = 256;
+constexpr Index kLargestBlock = 1024;
+
+struct ChainLoop {
+  Index count = 1;
+  Extents stride;
+};
+
+std::vector<int> count_uses(const std::vector<Expression>& expressions, const std::vector<int>& stored) {
+  std::vector<int> uses(expressions.size());
+  for (const int value : stored) ++uses[value];
+  for (const Expression& expression : expressions)
+    for (int k = 0; k < expression.arity(); ++k) ++uses[expression.operands.at(k)];
+  return uses;
+}
+
+/// Moves each product into the sum that is its only user, and leaves an unused load in its place.
+void contract(std::vector<Expression>& expressions, const std::vector<int>& stored) {
+  const std::vector<int> uses = count_uses(expressions, stored);
+  for (Expression& sum : expressions) {
+    for (int k = 0; k < 2 && sum.opcode == Opcode::add; ++k) {
+      Expression& term = expressions[sum.operands.at(k)];
+      if (term.opcode != Opcode::mul || uses[sum.operands.at(k)] > 1) continue;
+      sum = {Opcode::mul_add, {term.operands[0], term.operands[1], sum.operands.at(1 - k)}};
+      term = {Opcode::load};
+    }
+  }
+}
+
+/// Gives each value a slot: its operand's, or a temporary that is free again after its last use.
+std::vector<Instruction> assign_slots(const Task& task, std::uint32_t& slot_count) {
+  std::vector<Expression> expressions = task.expressions;
+  contract(expressions, task.stored);
+  std::vector<int> uses = count_uses(expressions, task.stored);
+  const auto operand_count = static_cast<std::uint32_t>(task.reads.size() + task.writes.size());
+  slot_count = operand_count;
+
+  std::vector<Instruction> code;
+  std::vector<std::uint8_t> slots(expressions.size());
+  std::vector<std::uint8_t> unused;
+  for (int i = 0; i < std::ssize(expressions); ++i) {
+    const Expression& expression = expressions[i];
+    if (expression.opcode == Opcode::load) {
+      slots[i] = static_cast<std::uint8_t>(expression.operands[0]);
+      continue;
+    }
+    Instruction instruction{expression.opcode, 0, {}};
+    for (int k = 0; k < expression.arity(); ++k) {
+      const int value = expression.operands.at(k);
+      instruction.operands.at(k) = slots[value];
+      if (--uses[value] == 0 && slots[value] >= operand_count) unused.push_back(slots[value]);
+    }
+    if (const auto store = std::ranges::find(task.stored, i); store != task.stored.end()) {
+      slots[i] = static_cast<std::uint8_t>(std::ssize(task.reads) + (store - task.stored.begin()));
+    } else if (unused.empty()) {
+      slots[i] = static_cast<std::uint8_t>(slot_count++);
+    } else {
+      slots[i] = unused.back();
+      unused.pop_back();
+    }
+    instruction.result = slots[i];
+    code.push_back(instruction);
+  }
+  return code;
+}
+
+PointwiseParams::Access access(const PointwiseParams& p, DType dtype, Index row_stride, Index column_stride,
+                               bool is_load) {
+  if (dtype == DType::boolean) return PointwiseParams::boolean;
+  const bool is_one_row = p.block_rows == 1;
+  if (is_load && column_stride == 0 && (is_one_row || row_stride == 0)) return PointwiseParams::scalar;
+  if (column_stride == 1 && (is_one_row || row_stride == p.columns)) return PointwiseParams::direct;
+  return is_load && row_stride == 0 && p.block_columns == p.columns ? PointwiseParams::repeated
+                                                                    : PointwiseParams::staged;
+}
+
+}  // namespace
+
+void encode_chain(const Task& task, Encoder& encoder) {
+  const std::vector<View> views = joined(task.reads, task.writes);
+  std::vector<ChainLoop> loops;
+  for (int axis = 0; axis < views[0].rank(); ++axis) {
+    ChainLoop loop{views[0].extents[axis]};
+    for (const View& view : views) loop.stride.push_back(view.strides[axis]);
+    nest(loops, std::move(loop));
+  }
+  const ChainLoop columns = take_innermost(loops, {1, Extents(views.size(), 1)});
+  constexpr Index kTinyBlock = 64;
+  if (!loops.empty() && loops.back().count * columns.count < kTinyBlock)
+    std::iter_swap(std::ranges::max_element(loops, {}, &ChainLoop::count), loops.end() - 1);
+  const ChainLoop rows = take_innermost(loops, {1, Extents(views.size())});
+
+  PointwiseParams p{
+      .loads = static_cast<std::uint32_t>(task.reads.size()), .rows = rows.count, .columns = columns.count};
+  p.code = encoder.table(assign_slots(task, p.slots));
+  const Index block = std::clamp(round_up(kFloatsInCache / p.slots, kSmallestBlock), kSmallestBlock, kLargestBlock);
+  p.block_columns = columns.count < block * 3 / 2 ? columns.count : block;
+  // Long rows are best used where they lie. Short ones are gathered, to spread the dispatch.
+  p.block_rows = columns.count >= kSmallestBlock / 2 ? 1 : std::min(rows.count, block * 3 / 2 / columns.count);
+  constexpr Index kLine = kAlignment / sizeof(float);
+  p.slot_stride = round_up(p.block_rows * p.block_columns, 2 * kLine) + kLine;  // Odd, to spread over cache sets.
+  p.blocks = encoder.temporary(p.slots * p.slot_stride * Index{sizeof(float)});
+
+  std::vector<PointwiseParams::Operand> operands;
+  Extents counts;
+  Extents strides;
+  for (const ChainLoop& loop : loops) counts.push_back(loop.count);
+  for (std::size_t i = 0; i < views.size(); ++i) {
+    operands.push_back({encoder.address(views[i]), rows.stride[i], columns.stride[i],
+                        access(p, encoder.dtype(views[i]), rows.stride[i], columns.stride[i], i < p.loads)});
+    for (const ChainLoop& loop : loops) strides.push_back(loop.stride[i] * encoder.element_size(views[i]));
+  }
+  p.operands = encoder.table(operands);
+  p.outer_counts = encoder.table(counts);
+  p.outer_strides = encoder.table(strides);
+  encoder.step(p);
+}
+
+}  // namespace legato::cpu

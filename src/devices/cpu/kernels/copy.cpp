@@ -1,0 +1,128 @@
+#include <cstring>
+
+#include "devices/cpu/kernels/simd.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace legato::cpu::HWY_NAMESPACE {
+namespace {
+
+template <Index kSize>
+void copy_each(const void* from, void* to, Loop<2> rows, Loop<2> columns) {
+  for (Index r = 0; r < rows.count; ++r) {
+    const auto* source = static_cast<const std::byte*>(from) + r * rows.stride[0] * kSize;
+    auto* target = static_cast<std::byte*>(to) + r * rows.stride[1] * kSize;
+    if (columns.stride[0] == 1 && columns.stride[1] == 1) {
+      std::memmove(target, source, columns.count * kSize);
+      continue;
+    }
+    HWY_UNROLL(4)
+    for (Index c = 0; c < columns.count; ++c)
+      std::memcpy(target + c * columns.stride[1] * kSize, source + c * columns.stride[0] * kSize, kSize);
+  }
+}
+
+/// Fills contiguous rows with `vector(source row, column, lanes)`.
+template <class Vector>
+HWY_INLINE void fill_rows(const float* from, float* to, Loop<2> rows, Index columns, const Vector& vector) {
+  for (Index r = 0; r < rows.count; ++r, from += rows.stride[0], to += rows.stride[1])
+    for_each_vector(columns, [&](Index c, auto lanes) LEGATO_INLINE { lanes.store(vector(from, c, lanes), to + c); });
+}
+
+void copy_even(const float* from, float* to, Loop<2> rows, Index columns) {
+  fill_rows(from, to, rows, columns, [&](const float* row, Index c, auto) LEGATO_INLINE {
+    const Index left = 2 * (columns - c) - 1;
+    const V high = left > kLanes ? hn::LoadN(d, row + 2 * c + kLanes, left - kLanes) : hn::Zero(d);
+    return hn::ConcatEven(d, high, hn::LoadN(d, row + 2 * c, left));
+  });
+}
+
+/// Two contiguous lines, `gap` apart, become pairs.
+void interleave(const float* from, Index gap, float* to, Index count) {
+  for (Index i = 0; i < count; i += kLanes) {
+    const V a = hn::LoadN(d, from + i, count - i);
+    const V b = hn::LoadN(d, from + gap + i, count - i);
+    const Index left = 2 * (count - i);
+    store_first(hn::InterleaveWholeLower(d, a, b), to + 2 * i, left);
+    if (left > kLanes) store_first(hn::InterleaveWholeUpper(d, a, b), to + 2 * i + kLanes, left - kLanes);
+  }
+}
+
+/// In blocks of 4 by 4. The last block of a row or column steps back to fit.
+void transpose(const float* from, Index from_stride, float* to, Index to_stride, Index rows, Index columns) {
+  constexpr hn::FixedTag<float, 4> d4;
+  for (Index next_row = 0; next_row < rows; next_row += 4) {
+    const Index r = HWY_MIN(next_row, rows - 4);
+    for (Index next_column = 0; next_column < columns; next_column += 4) {
+      const Index c = HWY_MIN(next_column, columns - 4);
+      const auto line = [&](Index i) LEGATO_INLINE { return hn::LoadU(d4, from + (c + i) * from_stride + r); };
+      const auto low_even = hn::InterleaveLower(d4, line(0), line(2));
+      const auto low_odd = hn::InterleaveLower(d4, line(1), line(3));
+      const auto high_even = hn::InterleaveUpper(d4, line(0), line(2));
+      const auto high_odd = hn::InterleaveUpper(d4, line(1), line(3));
+      float* block = to + r * to_stride + c;
+      hn::StoreU(hn::InterleaveLower(d4, low_even, low_odd), d4, block);
+      hn::StoreU(hn::InterleaveUpper(d4, low_even, low_odd), d4, block + to_stride);
+      hn::StoreU(hn::InterleaveLower(d4, high_even, high_odd), d4, block + 2 * to_stride);
+      hn::StoreU(hn::InterleaveUpper(d4, high_even, high_odd), d4, block + 3 * to_stride);
+    }
+  }
+}
+
+}  // namespace
+
+void copy_block(const float* from, float* to, Loop<2> rows, Loop<2> columns) {
+  constexpr Index kLongRow = 1024;
+  if (columns.stride[1] != 1 && rows.stride[1] == 1) std::swap(rows, columns);
+  const Index step = columns.stride[0];
+  if (columns.stride[1] == 1) {
+    if (step == 1 && columns.count >= kLongRow) return copy_each<4>(from, to, rows, columns);
+    if (step == 1)
+      return fill_rows(from, to, rows, columns.count,
+                       [](const float* row, Index c, auto lanes) LEGATO_INLINE { return lanes.load(row + c); });
+    if (columns.count == 2 && rows.stride[0] == 1 && rows.stride[1] == 2) return interleave(from, step, to, rows.count);
+    if (step == 0)
+      return fill_rows(from, to, rows, columns.count,
+                       [](const float* row, Index, auto) LEGATO_INLINE { return hn::Set(d, *row); });
+    if (step == 2 && columns.count >= 4) return copy_even(from, to, rows, columns.count);
+    if (rows.stride[0] == 1 && rows.count >= 4 && columns.count >= 4)
+      return transpose(from, step, to, rows.stride[1], rows.count, columns.count);
+  }
+  if (columns.count < 8 && rows.count > columns.count) std::swap(rows, columns);
+  copy_each<4>(from, to, rows, columns);
+}
+
+void run(const CopyParams& p, const Memory& memory) {
+  for_each_position(memory[p.outer], [&](const Odometer<2>& at) LEGATO_INLINE {
+    const auto* from = memory.at<std::byte>(p.from) + at[0] * p.element_size;
+    auto* to = memory.at<std::byte>(p.to) + at[1] * p.element_size;
+    if (p.element_size == 4)
+      copy_block(reinterpret_cast<const float*>(from), reinterpret_cast<float*>(to), p.rows, p.columns);
+    else if (p.element_size == 8) copy_each<8>(from, to, p.rows, p.columns);
+    else if (p.element_size == 2) copy_each<2>(from, to, p.rows, p.columns);
+    else copy_each<1>(from, to, p.rows, p.columns);
+  });
+}
+
+void run(const GatherParams& p, const Memory& memory) {
+  const Index bytes = p.run * p.element_size;
+  const Loop<3> inner = p.inner;
+  for_each_position(memory[p.outer], [&](const Odometer<3>& at) LEGATO_INLINE {
+    const auto* data = memory.at<std::byte>(p.data);
+    const auto* indices = memory.at<std::byte>(p.indices);
+    auto* result = memory.at<std::byte>(p.to);
+    for (Index i = 0; i < inner.count; ++i) {
+      const Index which = at[1] + i * inner.stride[1];
+      const Index index = p.index_size == 8 ? reinterpret_cast<const std::int64_t*>(indices)[which]
+                                            : reinterpret_cast<const std::int32_t*>(indices)[which];
+      if (index < -p.length || index >= p.length) index_out_of_range(index, p.length);
+      const Index position = index < 0 ? index + p.length : index;
+      const std::byte* from = data + (at[0] + i * inner.stride[0] + position * p.stride) * p.element_size;
+      std::byte* to = result + (at[2] + i * inner.stride[2]) * p.element_size;
+      if (bytes == 4) std::memcpy(to, from, 4);
+      else std::memcpy(to, from, bytes);
+    }
+  });
+}
+
+}  // namespace legato::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();

@@ -1,0 +1,219 @@
+// What a step tells its kernel. All of it is plain data, and strides count elements.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+#include <span>
+#include <utility>
+
+namespace legato::cpu {
+
+using Index = std::int64_t;
+
+enum class KernelId : std::uint8_t {
+  copy,
+  gather,
+  pointwise,
+  product,
+  recurrent,
+  reduce,
+  softmax,
+  normalize,
+  reference
+};
+
+struct Address {
+  int region = 0;
+  Index offset = 0;  ///< In bytes. Offset 0 of region 0 is null.
+};
+
+/// An array among a plan's parameters.
+template <class T>
+struct Table {
+  std::uint32_t offset = 0, size = 0;
+};
+
+/// The memory of one run.
+struct Memory {
+  std::byte* const* regions;
+  const std::byte* tables;
+
+  template <class T = float>
+  T* at(Address address) const {
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): constants are offsets from a base of zero
+    return reinterpret_cast<T*>(reinterpret_cast<std::uintptr_t>(regions[address.region]) + address.offset);
+  }
+  template <class T>
+  std::span<const T> operator[](Table<T> table) const {
+    return {reinterpret_cast<const T*>(tables + table.offset), table.size};
+  }
+};
+
+/// One axis of a walk over several operands.
+template <std::size_t kOperands>
+struct Loop {
+  Index count = 1;
+  std::array<Index, kOperands> stride{};
+};
+
+/// No loop has a count of 1, so the limit on a tensor's size also bounds their number.
+constexpr std::size_t kMaxLoops = 40;
+
+/// Kernels may read, but never use, this many bytes past the end of what is documented to need slack.
+constexpr Index kSlack = 64;
+
+/// Strides are for (from, to). Elements go in order of the loops, so a block may shift to lower addresses.
+struct CopyParams {
+  static constexpr KernelId id = KernelId::copy;
+  Address from, to;
+  Index element_size;
+  Table<Loop<2>> outer;
+  Loop<2> rows, columns;
+};
+
+/// Copies runs of `run` elements. Strides are for (data, indices, to).
+struct GatherParams {
+  static constexpr KernelId id = KernelId::gather;
+  Address data, indices, to;
+  Index element_size, index_size;
+  Table<Loop<3>> outer;
+  Loop<3> inner;
+  Index run, length, stride;
+};
+
+/// Throws.
+[[noreturn]] void index_out_of_range(Index index, Index length);
+
+// clang-format off
+enum class Opcode : std::uint8_t {
+  copy, neg, abs, sign, floor, ceil, round, sqrt, exp, expm1, log, tanh, sigmoid, erf, softplus, sin, cos, from_i32,
+  add, sub, mul, div, pow, min, max, leaky, elu, equal, less, less_equal, equal_i32,
+  select, mul_add,
+  load,  // Only while a chain is being built.
+};
+// clang-format on
+
+/// A chain of pointwise operations, run a block at a time so that only its ends touch memory.
+/// Each operand and temporary has a slot. Booleans are 0.0 and 1.0 while in a slot.
+struct PointwiseParams {
+  static constexpr KernelId id = KernelId::pointwise;
+  static constexpr std::size_t kMaxSlots = 128;
+
+  enum Access : std::uint8_t {
+    direct,    ///< Its blocks are dense where they are.
+    staged,    ///< Copied between its place and a dense block.
+    repeated,  ///< Staged, and the same for all rows.
+    scalar,    ///< One value for a whole block.
+    boolean,   ///< Staged, as bytes.
+  };
+  struct Operand {
+    Address address;
+    Index row_stride, column_stride;
+    Access access;
+  };
+  struct Instruction {
+    Opcode opcode;
+    std::uint8_t result;
+    std::array<std::uint8_t, 3> operands;
+  };
+
+  Table<Operand> operands;  ///< The first slots: loads, then stores.
+  std::uint32_t loads, slots;
+  Table<Instruction> code;
+  Table<Index> outer_counts, outer_strides;  ///< The latter in bytes, by operand and then by loop.
+  Index rows, columns, block_rows, block_columns;
+  Address blocks;
+  Index slot_stride;
+};
+
+/// Matrix products, convolutions and pooling: each row of C combines the parts of A that the taps
+/// name with the matching rows of B.
+struct ProductParams {
+  static constexpr KernelId id = KernelId::product;
+  enum Mode : std::uint8_t {
+    dot,        ///< Each element of A scales a row of B.
+    depthwise,  ///< A has the same columns as B and C, and needs slack.
+    maximum,    ///< Likewise, without B.
+  };
+  struct Tap {
+    Index a_offset, b_row, depth;
+  };
+
+  Mode mode;
+  Address a, b, c;
+  Table<Loop<4>> batches;  ///< Strides for (a, b, c, bias and slope).
+  Table<Loop<2>> rows;     ///< Strides for (a, c). There is at least one.
+  Table<Tap> taps;
+  Index columns, depth_stride;
+  /// B is packed in panels of this many rows; or, if it is 0, is plain with `b_stride` and needs slack.
+  Index packed_rows, b_stride;
+  /// The result is clamp(leaky(sum + bias, slope), low, high). Bias and slope may be null.
+  Address bias, slope;
+  float low, high;
+};
+
+/// The steps of a recurrent layer with the usual activations. Strides are for (batch, direction).
+struct RecurrentParams {
+  static constexpr KernelId id = KernelId::recurrent;
+  enum Cell : std::uint8_t { rnn, gru_reset_before, gru_reset_after, lstm };
+  struct Initial {
+    Address address;
+    Index batch_stride, direction_stride;
+  };
+
+  Cell cell;
+  Index batch, steps, directions, size;
+  std::array<bool, 2> reverse;
+  Address x;  ///< Dense [batch, steps, directions, gates * size], with slack.
+  /// [directions, vectors of size, size + 1, gates, lanes]. The last row is a GRU candidate's bias.
+  Address weights;
+  Initial hidden, memory;
+  Address y;      ///< Dense [batch, steps, directions, size].
+  Address carry;  ///< Dense [batch, directions, size]: an LSTM's memory, or a GRU's state after reset.
+};
+
+/// Combines `length` elements that are `stride` apart, for each of `columns` adjacent results.
+/// One of those two is 1. Strides are for (from, to).
+struct ReduceParams {
+  static constexpr KernelId id = KernelId::reduce;
+  enum Kind : std::uint8_t { sum, min, max };
+  Kind kind;
+  Address from, to;
+  Table<Loop<2>> outer;
+  Loop<2> rows;
+  Index length, stride, columns;
+};
+
+/// Contiguous lines of `length`. Strides are for (from, to).
+struct LineParams {
+  Address from, to;
+  Table<Loop<2>> outer;
+  Loop<2> rows;
+  Index length;
+};
+
+struct SoftmaxParams {
+  static constexpr KernelId id = KernelId::softmax;
+  LineParams lines;
+  bool log;
+};
+
+struct NormalizeParams {
+  static constexpr KernelId id = KernelId::normalize;
+  LineParams lines;
+  float epsilon;
+  bool centered;
+};
+
+using Kernel = void (*)(const std::byte* params, const Memory& memory);
+
+/// The kernels for one instruction set.
+struct Kernels {
+  Index lanes;
+  Index panel_width;  ///< Columns in a panel of packed weights. The last is only as wide as whole vectors need.
+  std::array<Kernel, static_cast<std::size_t>(KernelId::reference)> run;
+};
+
+}  // namespace legato::cpu

@@ -1,0 +1,161 @@
+#include "devices/cpu/kernels/math.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace legato::cpu::HWY_NAMESPACE {
+namespace {
+
+using Operand = PointwiseParams::Operand;
+using Instruction = PointwiseParams::Instruction;
+
+struct Slot {
+  float* data;
+  Index mask;  ///< Of positions: 0 keeps reading the one vector that a scalar fills.
+};
+
+HWY_INLINE V truth(hn::Mask<D> mask) { return hn::IfThenElseZero(mask, hn::Set(d, 1.0F)); }
+HWY_INLINE auto as_integers(V x) { return hn::BitCast(hn::RebindToSigned<D>(), x); }
+
+template <Opcode kOpcode>
+HWY_INLINE V compute(V a, V b, V c) {
+  using enum Opcode;
+  const V zero = hn::Zero(d);
+  switch (kOpcode) {
+    case neg: return hn::Neg(a);
+    case abs: return hn::Abs(a);
+    case sign: return hn::IfThenElse(hn::Gt(hn::Abs(a), zero), hn::CopySign(hn::Set(d, 1.0F), a), a);
+    case floor: return hn::Floor(a);
+    case ceil: return hn::Ceil(a);
+    case round: return hn::Round(a);
+    case sqrt: return hn::Sqrt(a);
+    case exp: return math::exp(a);
+    case expm1: return math::expm1(a);
+    case log: return math::log(a);
+    case tanh: return math::tanh(a);
+    case sigmoid: return math::sigmoid(a);
+    case erf: return math::erf(a);
+    case softplus: return math::softplus(a);
+    case sin: return math::sin(a);
+    case cos: return math::cos(a);
+    case from_i32: return hn::ConvertTo(d, as_integers(a));
+    case add: return hn::Add(a, b);
+    case sub: return hn::Sub(a, b);
+    case mul: return hn::Mul(a, b);
+    case div: return hn::Div(a, b);
+    case pow: return math::pow(a, b);
+    case min: return min_or_nan(a, b);
+    case max: return max_or_nan(a, b);
+    case leaky: return HWY_NAMESPACE::leaky(a, b);
+    case elu: return hn::IfThenElse(hn::Lt(a, zero), hn::Mul(math::expm1(a), b), a);
+    case equal: return truth(hn::Eq(a, b));
+    case less: return truth(hn::Lt(a, b));
+    case less_equal: return truth(hn::Le(a, b));
+    case equal_i32: return truth(hn::RebindMask(d, hn::Eq(as_integers(a), as_integers(b))));
+    case select: return hn::IfThenElse(hn::Eq(a, zero), c, b);
+    case mul_add: return hn::MulAdd(a, b, c);
+    default: return a;
+  }
+}
+
+template <Opcode kOpcode>
+void execute(const Instruction& instruction, const Slot* slots, Index count) {
+  float* const result = slots[instruction.result].data;
+  const Slot a = slots[instruction.operands[0]];
+  const Slot b = slots[instruction.operands[1]];
+  const Slot c = slots[instruction.operands[2]];
+  for_each_vector(count, [&](Index i, auto lanes) LEGATO_INLINE {
+    const auto read = [&](Slot slot) LEGATO_INLINE { return lanes.load(slot.data + (i & slot.mask)); };
+    const V zero = hn::Zero(d);
+    lanes.store(
+        compute<kOpcode>(read(a), kOpcode >= Opcode::add ? read(b) : zero, kOpcode >= Opcode::select ? read(c) : zero),
+        result + i);
+  });
+}
+
+template <std::size_t... kOpcodes>
+constexpr auto executors(std::index_sequence<kOpcodes...>) {
+  return std::array{execute<static_cast<Opcode>(kOpcodes)>...};
+}
+
+constexpr auto kExecutors = executors(std::make_index_sequence<static_cast<std::size_t>(Opcode::load)>());
+
+/// Some rows and columns of the two innermost loops.
+struct Block {
+  Index row, column, rows, columns;
+
+  template <class T>
+  T* start(std::byte* base, const Operand& operand) const {
+    return reinterpret_cast<T*>(base) + row * operand.row_stride + column * operand.column_stride;
+  }
+
+  template <class Visit>
+  HWY_INLINE void each_flag(std::byte* base, const Operand& operand, float* dense, const Visit& visit) const {
+    auto* flags = start<std::uint8_t>(base, operand);
+    for (Index r = 0; r < rows; ++r)
+      for (Index c = 0; c < columns; ++c) visit(flags[r * operand.row_stride + c * operand.column_stride], *dense++);
+  }
+
+  HWY_INLINE void load(std::byte* base, const Operand& operand, float* dense) const {
+    if (operand.access == PointwiseParams::scalar) {
+      hn::Store(hn::Set(d, *start<float>(base, operand)), d, dense);
+    } else if (operand.access == PointwiseParams::boolean) {
+      each_flag(base, operand, dense, [](std::uint8_t flag, float& value) { value = flag != 0 ? 1 : 0; });
+    } else if (operand.access == PointwiseParams::staged || row == 0) {
+      copy_block(start<float>(base, operand), dense, {rows, {operand.row_stride, columns}},
+                 {columns, {operand.column_stride, 1}});
+    }
+  }
+
+  HWY_INLINE void store(std::byte* base, const Operand& operand, float* dense) const {
+    if (operand.access == PointwiseParams::boolean) {
+      each_flag(base, operand, dense, [](std::uint8_t& flag, float value) { flag = value != 0 ? 1 : 0; });
+    } else if (operand.access == PointwiseParams::staged) {
+      copy_block(dense, start<float>(base, operand), {rows, {columns, operand.row_stride}},
+                 {columns, {1, operand.column_stride}});
+    }
+  }
+};
+
+}  // namespace
+
+void run(const PointwiseParams& p, const Memory& memory) {
+  const auto operands = memory[p.operands];
+  const auto counts = memory[p.outer_counts];
+  const auto strides = memory[p.outer_strides];
+  Slot slots[PointwiseParams::kMaxSlots];
+  std::byte* bases[PointwiseParams::kMaxSlots];
+  for (std::size_t i = 0; i < p.slots; ++i)
+    slots[i] = {memory.at(p.blocks) + static_cast<Index>(i) * p.slot_stride, -1};
+  for (std::size_t i = 0; i < operands.size(); ++i) {
+    bases[i] = memory.at<std::byte>(operands[i].address);
+    if (operands[i].access == PointwiseParams::scalar) slots[i].mask = 0;
+  }
+
+  const auto run_block = [&](const Block& block) LEGATO_INLINE {
+    for (std::size_t i = 0; i < operands.size(); ++i) {
+      if (operands[i].access == PointwiseParams::direct) slots[i].data = block.start<float>(bases[i], operands[i]);
+      else if (i < p.loads) block.load(bases[i], operands[i], slots[i].data);
+    }
+    for (const Instruction& instruction : memory[p.code])
+      kExecutors[static_cast<std::size_t>(instruction.opcode)](instruction, slots, block.rows * block.columns);
+    for (std::size_t i = p.loads; i < operands.size(); ++i) block.store(bases[i], operands[i], slots[i].data);
+  };
+
+  Index position[kMaxLoops];
+  for (std::size_t loop = 0; loop < counts.size(); ++loop) position[loop] = 0;
+  for (bool goes_on = true; goes_on;) {
+    for (Index row = 0; row < p.rows; row += p.block_rows)
+      for (Index column = 0; column < p.columns; column += p.block_columns)
+        run_block({row, column, HWY_MIN(p.block_rows, p.rows - row), HWY_MIN(p.block_columns, p.columns - column)});
+
+    goes_on = false;
+    for (std::size_t loop = counts.size(); !goes_on && loop-- > 0;) {
+      goes_on = ++position[loop] < counts[loop];
+      if (!goes_on) position[loop] = 0;
+      for (std::size_t i = 0; i < operands.size(); ++i)
+        bases[i] += strides[i * counts.size() + loop] * (goes_on ? 1 : 1 - counts[loop]);
+    }
+  }
+}
+
+}  // namespace legato::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();

@@ -1,0 +1,153 @@
+#include "devices/cpu/kernels/math.hpp"
+#include "devices/cpu/kernels/tile.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace legato::cpu::HWY_NAMESPACE {
+namespace {
+
+using Cell = RecurrentParams::Cell;
+
+constexpr int kMaxRows = kRegisters >= 32 ? 4 : 2;
+
+constexpr int gate_count(Cell cell) {
+  if (cell == RecurrentParams::rnn) return 1;
+  return cell == RecurrentParams::lstm ? 4 : 3;
+}
+
+/// Rows of a batch, `stride` apart.
+template <class T>
+struct Rows {
+  T* first;
+  Index stride;
+
+  HWY_INLINE T* operator[](Index row) const { return first + row * stride; }
+};
+
+/// One step of one direction. Each vector of units gets its gates' sums and its new state in one go.
+template <Cell kCell>
+struct Step {
+  static constexpr int kGates = gate_count(kCell);
+  Index size;
+  const float* weights;
+  Rows<const float> x, hidden, memory;
+  Rows<float> y, carry;
+
+  HWY_INLINE const float* weights_for(Index unit) const { return weights + unit * (size + 1) * kGates; }
+  HWY_INLINE V input(Index row, Index gate, Index unit) const { return hn::LoadU(d, x[row] + gate * size + unit); }
+  HWY_INLINE V bias(Index unit) const { return hn::LoadU(d, weights_for(unit) + (size * kGates + 2) * kLanes); }
+  HWY_INLINE V read(const float* state, Index unit) const {
+    return size - unit >= kLanes ? hn::LoadU(d, state + unit) : hn::LoadN(d, state + unit, size - unit);
+  }
+  HWY_INLINE void write(V value, float* state, Index unit) const { store_first(value, state + unit, size - unit); }
+
+  /// The input's share of `kCount` gates from `gate` on, plus their products with `state`.
+  template <int kRows, int kCount, class State>
+  HWY_INLINE Tile<kRows, kCount> sums(const State& state, Index row, int gate, Index unit) const {
+    Tile<kRows, kCount> tile;
+    tile.each([&](V& sum, int r, int g) LEGATO_INLINE {
+      sum = kCell == RecurrentParams::gru_reset_after && g == 2 ? bias(unit) : input(row + r, gate + g, unit);
+    });
+    const float* rows[kRows];
+    for (int r = 0; r < kRows; ++r) rows[r] = state[row + r];
+    tile.multiply_add(rows, 0, 1, weights_for(unit) + gate * kLanes, kGates * kLanes, kPanelWidth, size);
+    return tile;
+  }
+
+  HWY_INLINE void blend(V update, V candidate, Index row, Index unit) const {
+    const V fresh = math::tanh(candidate);
+    write(hn::MulAdd(math::sigmoid(update), hn::Sub(read(hidden[row], unit), fresh), fresh), y[row], unit);
+  }
+
+  HWY_INLINE void finish(const V* gates, Index row, Index unit) const {
+    if constexpr (kCell == RecurrentParams::rnn) {
+      write(math::tanh(gates[0]), y[row], unit);
+    } else if constexpr (kCell == RecurrentParams::lstm) {
+      const V added = hn::Mul(math::sigmoid(gates[0]), math::tanh(gates[3]));
+      const V kept = hn::MulAdd(math::sigmoid(gates[2]), read(memory[row], unit), added);
+      write(kept, carry[row], unit);
+      write(hn::Mul(math::sigmoid(gates[1]), math::tanh(kept)), y[row], unit);
+    } else {
+      blend(gates[0], hn::MulAdd(math::sigmoid(gates[1]), gates[2], input(row, 2, unit)), row, unit);
+    }
+  }
+
+  template <int kRows>
+  HWY_INLINE void advance(Index row, Index unit) const {
+    if constexpr (kCell == RecurrentParams::gru_reset_before) {
+      const auto update = sums<kRows, 1>(hidden, row, 0, unit);
+      const auto candidate = sums<kRows, 1>(carry, row, 2, unit);
+      for (int r = 0; r < kRows; ++r) blend(update.sums[r][0], candidate.sums[r][0], row + r, unit);
+    } else {
+      const auto tile = sums<kRows, kGates>(hidden, row, 0, unit);
+      HWY_UNROLL(4)
+      for (int r = 0; r < kRows; ++r) finish(tile.sums[r], row + r, unit);
+    }
+  }
+
+  template <int kRows>
+  HWY_INLINE void reset(Index row, Index unit) const {
+    const auto tile = sums<kRows, 1>(hidden, row, 1, unit);
+    for (int r = 0; r < kRows; ++r)
+      write(hn::Mul(math::sigmoid(tile.sums[r][0]), read(hidden[row + r], unit)), carry[row + r], unit);
+  }
+
+  template <class Visit>
+  HWY_INLINE void each_tile(Index batch, const Visit& visit) const {
+    for (Index unit = 0; unit < size; unit += kLanes) {
+      Index row = 0;
+      for (; row + kMaxRows <= batch; row += kMaxRows) visit(std::integral_constant<int, kMaxRows>(), row, unit);
+      for (; row < batch; ++row) visit(std::integral_constant<int, 1>(), row, unit);
+    }
+  }
+
+  HWY_INLINE void run(Index batch) const {
+    if constexpr (kCell == RecurrentParams::gru_reset_before)
+      each_tile(batch, [&](auto rows, Index row, Index unit) LEGATO_INLINE { reset<rows>(row, unit); });
+    each_tile(batch, [&](auto rows, Index row, Index unit) LEGATO_INLINE { advance<rows>(row, unit); });
+  }
+};
+
+template <Cell kCell>
+void run_layer(const RecurrentParams& p, const Memory& memory) {
+  constexpr int kGates = gate_count(kCell);
+  const Index width = p.directions * p.size;
+  const Index weights_per_direction = (p.size + kLanes - 1) / kLanes * kLanes * (p.size + 1) * kGates;
+
+  const auto step = [&](Index i, Index direction) LEGATO_INLINE {
+    const Index forward = p.reverse[direction] ? -1 : 1;
+    const Index position = (forward > 0 ? i : p.steps - 1 - i) * width + direction * p.size;
+    const Rows<float> y{memory.at(p.y) + position, p.steps * width};
+    const Rows<float> carry{memory.at(p.carry) + direction * p.size, width};
+    const auto initial = [&](const RecurrentParams::Initial& state) {
+      return Rows<const float>{memory.at(state.address) + direction * state.direction_stride, state.batch_stride};
+    };
+    const Step<kCell> cell{
+        .size = p.size,
+        .weights = memory.at(p.weights) + direction * weights_per_direction,
+        .x = {memory.at(p.x) + position * kGates, y.stride * kGates},
+        .hidden = i == 0 ? initial(p.hidden) : Rows<const float>{y.first - forward * width, y.stride},
+        .memory = i == 0 ? initial(p.memory) : Rows<const float>{carry.first, carry.stride},
+        .y = y,
+        .carry = carry};
+    cell.run(p.batch);
+  };
+
+  // Small layers wait on each step's result, so their directions take turns and overlap. Large
+  // ones finish one direction while its weights are in the cache.
+  constexpr Index kSmallWeights = 4096;
+  const Index together = weights_per_direction <= kSmallWeights ? p.directions : 1;
+  for (Index first = 0; first < p.directions; first += together)
+    for (Index i = 0; i < p.steps; ++i)
+      for (Index direction = first; direction < first + together; ++direction) step(i, direction);
+}
+
+}  // namespace
+
+void run(const RecurrentParams& p, const Memory& memory) {
+  constexpr std::array kLayers{run_layer<RecurrentParams::rnn>, run_layer<RecurrentParams::gru_reset_before>,
+                               run_layer<RecurrentParams::gru_reset_after>, run_layer<RecurrentParams::lstm>};
+  kLayers[p.cell](p, memory);
+}
+
+}  // namespace legato::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();

@@ -1,0 +1,68 @@
+#include "devices/cpu/lowering.hpp"
+
+#include <cmath>
+
+#include "rewrite/patterns.hpp"
+
+namespace legato::cpu {
+namespace {
+
+using op::Binary;
+
+bool has_kernel(const op::Recurrent& layer, const Node& node) {
+  const op::Recurrent::Direction usual;
+  const auto is_usual = [&](const op::Recurrent::Direction& direction) {
+    return direction.gate == usual.gate && direction.candidate == usual.candidate && direction.output == usual.output;
+  };
+  const Value& extras = *node.inputs[op::Recurrent::extras];
+  return std::ranges::all_of(layer.directions, is_usual) && !layer.has_lengths && std::isinf(layer.clip) &&
+         node.inputs[op::Recurrent::weights]->is_constant() && extras.is_constant() &&
+         (layer.reset_after_product || extras.dim(1) == 0);
+}
+
+const float* packed_operand(Node& node, WeightStore& store) {
+  if (!node.inputs[1]->is_constant() || node.inputs[1]->tensor().size() == 0) return nullptr;
+  const Tensor& tensor = node.inputs[1]->tensor();
+  const View whole{0, 0, tensor.shape(), dense_strides(tensor.shape())};
+  const auto* conv = op_as<op::Conv>(node.op);
+  return store.pack_matrices(tensor, conv ? as_matrices(*conv, whole) : as_matrices(op::MatMul(), whole));
+}
+
+}  // namespace
+
+Lowering::Lowering(const Graph& graph, WeightStore& weights) : store(weights) {
+  std::vector<Node*> last_user(graph.value_count());
+  for (Node* node : graph.nodes())
+    for (const Value* input : node->inputs) last_user[input->id] = node;
+
+  for (Node* node : graph.nodes()) {
+    Value* product = node->output();
+    if (product->known != Value::at_run || product->dtype() != DType::f32) continue;
+    if (const auto* layer = op_as<op::Recurrent>(node->op); layer && has_kernel(*layer, *node)) {
+      prepared[node].weights = weights.pack_recurrent(node->inputs[op::Recurrent::weights]->tensor(),
+                                                      node->inputs[op::Recurrent::extras]->tensor(), layer->gates());
+    }
+    if (!op_as<op::MatMul>(node->op) && !op_as<op::Conv>(node->op)) continue;
+
+    Prepared& ready = prepared[node] = {.weights = packed_operand(*node, weights), .result = product};
+    const Dim columns = product->dim(column_axis(product).value_or(0));
+    if (!columns.is_constant()) continue;
+
+    const auto absorb = [&](Binary::Kind kind, bool takes_columns) -> Value* {
+      Node* user = ready.result->users == 1 ? last_user[ready.result->id] : nullptr;
+      const auto match = user ? match_constant(user->output(), kind) : std::nullopt;
+      if (!match || !is_per_column(match->constant, product)) return nullptr;
+      if (!takes_columns && std::isnan(single_value(*match->constant).value_or(NAN))) return nullptr;
+      absorbed.insert(user);
+      ready.result = user->output();
+      return match->constant;
+    };
+    if (Value* bias = absorb(Binary::add, true)) ready.bias = weights.pack_columns(bias->tensor(), columns.value());
+    if (Value* slope = absorb(Binary::leaky, true))
+      ready.slope = weights.pack_columns(slope->tensor(), columns.value());
+    if (Value* low = absorb(Binary::max, false)) ready.low = low->tensor().as<float>()[0];
+    if (Value* high = absorb(Binary::min, false)) ready.high = high->tensor().as<float>()[0];
+  }
+}
+
+}  // namespace legato::cpu

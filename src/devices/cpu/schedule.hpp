@@ -1,0 +1,79 @@
+// The work of one plan, while it can still be rearranged.
+#pragma once
+
+#include <functional>
+
+#include "devices/cpu/kernels/params.hpp"
+#include "plan/plan.hpp"
+
+namespace legato::cpu {
+
+class Encoder;
+
+struct Buffer {
+  DType dtype = DType::f32;
+  Index size = 0;  ///< In elements.
+  Address address{Regions::scratch};
+  int state = -1;  ///< The state that it holds, if any.
+
+  bool is_scratch() const { return address.region == Regions::scratch; }
+};
+
+/// One operation of a pointwise chain. Operands are positions in the chain; a load's is a read.
+struct Expression {
+  Opcode opcode;
+  std::array<int, 3> operands{};
+
+  int arity() const;
+};
+
+/// A future step. Scratch buffers are written once, before they are read.
+struct Task {
+  enum Kind : std::uint8_t { copy, chain, kernel };
+  Kind kind = kernel;
+  std::string_view name;
+  std::vector<View> reads, writes;
+
+  // For a chain, whose views all have the same extents.
+  std::vector<Expression> expressions;
+  std::vector<int> stored;  ///< What each write receives.
+
+  // For a kernel.
+  std::function<void(const Task&, Encoder&)> encode;
+  bool writes_any_rows = false;  ///< Its one result may go anywhere that keeps the last axis contiguous.
+  bool may_fail = false;
+};
+
+class Schedule {
+ public:
+  std::vector<Buffer> buffers;
+  std::vector<Task> tasks;
+  std::vector<Tensor> constants;  ///< Whatever buffers point into.
+  std::string_view name;          ///< For the tasks added from now on.
+
+  const Buffer& buffer(const View& view) const { return buffers[view.buffer]; }
+  View add_buffer(Buffer buffer, const Extents& extents, const Extents& strides);
+  /// Scratch memory, with the axes in `order` from the outermost in.
+  View allocate(DType dtype, const Extents& extents, const Axes& order);
+  View allocate(DType dtype, const Extents& extents) {
+    return allocate(dtype, extents, axis_range(0, static_cast<int>(extents.size())));
+  }
+  View constant(const Tensor& tensor);
+
+  Task& add(Task task);
+  void copy(const View& from, const View& to) { add({.kind = Task::copy, .reads = {from}, .writes = {to}}); }
+  void copy(const Mosaic& from, const View& to);
+  View materialize(const Mosaic& from, DType dtype, const Axes& order);
+
+  /// Joins pointwise chains that walk the same elements in the same order.
+  void fuse_chains();
+  /// Drops the tasks, and the parts of chains, whose results nothing reads.
+  void remove_unread();
+  /// Lets a task write straight to where its only reader would copy the result.
+  void forward_writes();
+};
+
+/// The part of `whole` that a piece of a mosaic stands for.
+View place_of(const Mosaic::Piece& piece, const View& whole);
+
+}  // namespace legato::cpu

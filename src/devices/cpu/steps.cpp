@@ -1,0 +1,114 @@
+#include "devices/cpu/steps.hpp"
+
+#include <xmmintrin.h>
+
+#include "plan/memory.hpp"
+
+namespace legato::cpu {
+namespace {
+
+/// Denormals cost some processors a hundred cycles each, and decaying states are full of them.
+class FlushDenormals {
+ public:
+  FlushDenormals() : saved_(_mm_getcsr()) { _mm_setcsr(kFlushAndRoundToNearest); }
+  ~FlushDenormals() { _mm_setcsr(saved_); }
+  FlushDenormals(const FlushDenormals&) = delete;
+  FlushDenormals& operator=(const FlushDenormals&) = delete;
+
+ private:
+  static constexpr unsigned kDenormalsAreZero = 0x40;
+  static constexpr unsigned kFlushAndRoundToNearest = _MM_MASK_MASK | _MM_FLUSH_ZERO_ON | kDenormalsAreZero;
+  unsigned saved_;
+};
+
+/// Gives the scratch buffers their offsets, and returns the arena's size.
+Index place_buffers(Schedule& schedule) {
+  std::vector<Lifetime> lifetimes;
+  std::vector<int> lifetime_of(schedule.buffers.size(), -1);
+  for (int step = 0; step < std::ssize(schedule.tasks); ++step) {
+    for (const auto* views : {&schedule.tasks[step].writes, &schedule.tasks[step].reads}) {
+      for (const View& view : *views) {
+        const Buffer& buffer = schedule.buffer(view);
+        if (!buffer.is_scratch()) continue;
+        int& number = lifetime_of[view.buffer];
+        if (number < 0) {
+          number = static_cast<int>(lifetimes.size());
+          lifetimes.push_back({buffer.size * static_cast<Index>(size_of(buffer.dtype)), step});
+        }
+        lifetimes[number].last = step;
+      }
+    }
+  }
+  const ArenaPlan arena = plan_arena(lifetimes);
+  for (std::size_t i = 0; i < lifetime_of.size(); ++i)
+    if (lifetime_of[i] >= 0) schedule.buffers[i].address.offset = arena.offsets[lifetime_of[i]];
+  return arena.bytes + kSlack;
+}
+
+}  // namespace
+
+void index_out_of_range(Index index, Index length) { fail("index {} is outside an axis of length {}", index, length); }
+
+std::uint32_t Encoder::append(const void* bytes, std::size_t size) {
+  std::vector<std::byte>& tables = steps_.tables_;
+  const auto offset = static_cast<std::size_t>(round_up(std::ssize(tables), alignof(Index)));
+  require(offset + size <= UINT32_MAX, "the plan is larger than 4 GiB");
+  tables.resize(offset + size);
+  std::copy_n(static_cast<const std::byte*>(bytes), size, tables.data() + offset);
+  return static_cast<std::uint32_t>(offset);
+}
+
+void encode_copy(const Task& task, Encoder& encoder) {
+  const View& from = task.reads[0];
+  const View& to = task.writes[0];
+  auto loops = loops_over(to.order(), from, to);
+  const Loop<2> columns = take_innermost(loops, {1, {1, 1}});
+  // A transposing copy wants the source's contiguous axis as its rows.
+  const auto contiguous = std::ranges::find_if(loops, [](const Loop<2>& loop) { return loop.stride[0] == 1; });
+  if (columns.stride[0] > 1 && contiguous != loops.end()) std::rotate(contiguous, contiguous + 1, loops.end());
+  const Loop<2> rows = take_innermost(loops);
+  encoder.step(CopyParams{encoder.address(from), encoder.address(to), encoder.element_size(to), encoder.table(loops),
+                          rows, columns});
+}
+
+void Steps::encode(Schedule schedule) {
+  scratch_bytes = place_buffers(schedule);
+  may_fail = std::ranges::any_of(schedule.tasks, &Task::may_fail);
+  Encoder encoder(*this, schedule);
+  for (const Task& task : schedule.tasks) {
+    if (task.kind == Task::copy) encode_copy(task, encoder);
+    else if (task.kind == Task::chain) encode_chain(task, encoder);
+    else task.encode(task, encoder);
+    names_.resize(steps_.size(), task.name);
+  }
+  constants_ = std::move(schedule.constants);
+}
+
+void Steps::evaluate(const ReferenceParams& p, const Memory& memory) const {
+  std::vector<Tensor> inputs;
+  for (const ReferenceParams::Operand& input : memory[p.inputs]) {
+    const auto shape = memory[input.shape];
+    const std::shared_ptr<std::byte> borrowed(std::shared_ptr<void>(), memory.at<std::byte>(input.address));
+    inputs.emplace_back(input.dtype, Extents(shape.begin(), shape.end()), borrowed);
+  }
+  const std::vector<Tensor> results = legato::evaluate(operators_[p.op], inputs);
+  for (std::size_t i = 0; i < results.size(); ++i)
+    std::copy_n(results[i].data(), results[i].bytes(), memory.at<std::byte>(memory[p.outputs][i].address));
+}
+
+void Steps::run(std::span<std::byte* const> bases) const {
+  const FlushDenormals flush;
+  const Memory memory{bases.data(), tables_.data()};
+  std::size_t i = 0;
+  within([&] { return names_[i]; },
+         [&] {
+           for (; i < steps_.size(); ++i) {
+             const std::byte* params = memory.tables + steps_[i].params;
+             if (steps_[i].kernel == KernelId::reference)
+               evaluate(*reinterpret_cast<const ReferenceParams*>(params), memory);
+             else kernels_.run[static_cast<std::size_t>(steps_[i].kernel)](params, memory);
+           }
+         });
+}
+
+}  // namespace legato::cpu

@@ -1,0 +1,121 @@
+// A finished CPU plan, and the encoder that writes it.
+#pragma once
+
+#include <cstring>
+
+#include "devices/cpu/schedule.hpp"
+#include "graph/op.hpp"
+
+namespace legato::cpu {
+
+/// Runs an operator that has no kernel, on dense operands.
+struct ReferenceParams {
+  static constexpr KernelId id = KernelId::reference;
+  struct Operand {
+    Address address;
+    DType dtype;
+    Table<Index> shape;
+  };
+  std::size_t op;
+  Table<Operand> inputs, outputs;
+};
+
+/// A flat list of kernel calls over one arena.
+class Steps final : public Plan {
+ public:
+  explicit Steps(const Kernels& kernels) : kernels_(kernels) {}
+
+  /// Places the schedule's scratch buffers and writes down its tasks.
+  void encode(Schedule schedule);
+  void run(std::span<std::byte* const> bases) const override;
+
+ private:
+  friend class Encoder;
+  struct Step {
+    KernelId kernel;
+    std::uint32_t params;
+  };
+  void evaluate(const ReferenceParams& p, const Memory& memory) const;
+
+  const Kernels& kernels_;
+  std::vector<Step> steps_;
+  std::vector<std::byte> tables_;
+  std::vector<std::string_view> names_;  // Of each step's node.
+  std::vector<Op> operators_;
+  std::vector<Tensor> constants_;
+};
+
+class Encoder {
+ public:
+  Encoder(Steps& steps, const Schedule& schedule)
+      : steps_(steps), schedule_(schedule), arena_bytes_(steps.scratch_bytes) {}
+
+  DType dtype(const View& view) const { return schedule_.buffer(view).dtype; }
+  Index element_size(const View& view) const { return static_cast<Index>(size_of(dtype(view))); }
+  Address address(const View& view) const {
+    const Address base = schedule_.buffer(view).address;
+    return {base.region, base.offset + view.offset * element_size(view)};
+  }
+  /// Memory that is the current step's alone.
+  Address temporary(Index bytes) {
+    steps_.scratch_bytes = std::max(steps_.scratch_bytes, arena_bytes_ + bytes);
+    return {Regions::scratch, arena_bytes_};
+  }
+  std::size_t keep(const Op& op) {
+    steps_.operators_.push_back(op);
+    return steps_.operators_.size() - 1;
+  }
+
+  template <class T>
+  Table<T> table(const std::vector<T>& values) {
+    return {append(values.data(), values.size() * sizeof(T)), static_cast<std::uint32_t>(values.size())};
+  }
+  template <class Params>
+  void step(const Params& params) {
+    static_assert(std::is_trivially_copyable_v<Params>);
+    steps_.steps_.push_back({Params::id, append(&params, sizeof params)});
+  }
+
+ private:
+  std::uint32_t append(const void* bytes, std::size_t size);
+
+  Steps& steps_;
+  const Schedule& schedule_;
+  Index arena_bytes_;
+};
+
+void encode_copy(const Task& task, Encoder& encoder);
+void encode_chain(const Task& task, Encoder& encoder);
+
+inline Address address_of(const float* constant) { return {Regions::constants, reinterpret_cast<Index>(constant)}; }
+
+/// Appends an inner loop, or merges it into the last one where every operand allows.
+template <class AnyLoop>
+void nest(std::vector<AnyLoop>& loops, AnyLoop inner) {
+  if (inner.count == 1) return;
+  const auto continues = [&](Index outer, Index stride) { return outer == stride * inner.count; };
+  if (!loops.empty() && std::ranges::equal(loops.back().stride, inner.stride, continues)) {
+    inner.count *= loops.back().count;
+    loops.pop_back();
+  }
+  loops.push_back(std::move(inner));
+}
+
+/// The fewest loops that walk views of equal extents together, in the given order of axes.
+template <class... Views>
+auto loops_over(const Axes& order, const View& first, const Views&... others) {
+  std::vector<Loop<1 + sizeof...(others)>> loops;
+  for (const int axis : order) nest(loops, {first.extents[axis], {first.strides[axis], others.strides[axis]...}});
+  return loops;
+}
+
+/// Removes the innermost loop, which is one of a single pass if there is none.
+template <class AnyLoop>
+AnyLoop take_innermost(std::vector<AnyLoop>& loops, AnyLoop absent = {}) {
+  if (loops.empty()) return absent;
+  AnyLoop inner = std::move(loops.back());
+  loops.pop_back();
+  return inner;
+}
+
+}  // namespace legato::cpu

@@ -1,0 +1,53 @@
+#include "devices/cpu/targets.hpp"
+
+#include <cstdlib>
+#include <legato/legato.hpp>
+
+#include "graph/type.hpp"
+
+namespace legato::cpu {
+
+// Highway's names for the copies of the kernels.
+namespace N_AVX3 {
+extern const Kernels kKernels;
+}
+namespace N_AVX2 {
+extern const Kernels kKernels;
+}
+namespace N_SSE2 {
+extern const Kernels kKernels;
+}
+
+namespace {
+
+std::vector<Target> supported_targets() {
+  const bool has_avx2 =
+      __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && __builtin_cpu_supports("bmi2");
+  const bool has_avx512 = has_avx2 && __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq") &&
+                          __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512cd");
+  std::vector<Target> targets;
+  if (has_avx512) targets.push_back({"avx512", &N_AVX3::kKernels});
+  if (has_avx2) targets.push_back({"avx2", &N_AVX2::kKernels});
+  targets.push_back({"sse2", &N_SSE2::kKernels});
+  return targets;
+}
+
+}  // namespace
+
+Target chosen_target() {
+  const std::vector<Target> targets = supported_targets();
+  const char* wanted = std::getenv("LEGATO_CPU_TARGET");
+  if (wanted == nullptr || *wanted == 0) return targets.front();
+  const auto found = std::ranges::find(targets, wanted, &Target::name);
+  require(found != targets.end(), "LEGATO_CPU_TARGET is '{}', but this machine has {}", wanted,
+          comma_list(cpu_targets()));
+  return *found;
+}
+
+}  // namespace legato::cpu
+
+std::vector<std::string> legato::cpu_targets() {
+  std::vector<std::string> names;
+  for (const cpu::Target& target : cpu::supported_targets()) names.emplace_back(target.name);
+  return names;
+}

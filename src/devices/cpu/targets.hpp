@@ -1,0 +1,17 @@
+#pragma once
+
+#include <string_view>
+
+#include "devices/cpu/kernels/params.hpp"
+
+namespace legato::cpu {
+
+struct Target {
+  std::string_view name;
+  const Kernels* kernels;
+};
+
+/// The best instruction set of this machine, or the one that LEGATO_CPU_TARGET names.
+Target chosen_target();
+
+}  // namespace legato::cpu

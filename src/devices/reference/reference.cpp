@@ -1,0 +1,78 @@
+#include "devices/reference/reference.hpp"
+
+namespace legato::reference {
+namespace {
+
+class Interpreter final : public Plan {
+ public:
+  Interpreter(const Graph& graph, Symbols& symbols, const Regions& numbering, Types states)
+      : graph_(graph), bound_(graph, symbols) {
+    regions = numbering;
+    outputs = bound_.types_of(graph.outputs);
+    set_states(states, bound_.types_of(graph.next_states));
+  }
+
+  void run(std::span<std::byte* const> bases) const override {
+    std::vector<Tensor> values(graph_.value_count());
+    std::vector<int> reads(values.size());
+    for (const BoundNode& bound : bound_.nodes()) {
+      const Node& node = *bound.node;
+      std::vector<Tensor> inputs;
+      for (const Value* input : node.inputs) {
+        inputs.push_back(values[input->id]);
+        if (++reads[input->id] == input->users) values[input->id] = Tensor();
+      }
+      const auto* input = op_as<op::Input>(bound.op);
+      const std::vector<Tensor> results =
+          input ? std::vector{read(*input, bases)}
+                : within([&] { return node.name; }, [&] { return evaluate(bound.op, inputs); });
+      for (std::size_t i = 0; i < results.size(); ++i) values[node.outputs[i].id] = results[i];
+    }
+
+    for (int i = 0; i < regions.outputs; ++i) {
+      const Tensor& result = values[graph_.outputs[i]->id];
+      std::copy_n(result.data(), result.bytes(), bases[regions.output(i)]);
+    }
+    for (std::size_t i = 0; i < graph_.next_states.size(); ++i)
+      next_state->slots[i].write(bases[regions.next_state(0)], values[graph_.next_states[i]->id].data());
+  }
+
+ private:
+  Tensor read(const op::Input& input, std::span<std::byte* const> bases) const {
+    if (input.is_state) return state->slots[input.index].read(bases[regions.state(0)]);
+    return Tensor(TensorView(input.type.dtype, input.type.extents(), bases[Regions::input(input.index)]));
+  }
+
+  const Graph& graph_;
+  BoundGraph bound_;
+};
+
+class PlainGraph final : public Executable {
+ public:
+  explicit PlainGraph(Graph graph) : graph_(std::move(graph)) {
+    graph_.prune();
+    graph_.compute_constants();
+  }
+
+  bool takes_groups() const override { return false; }
+  std::unique_ptr<Plan> bind(Symbols& symbols, const Regions& regions, Types states) override {
+    return std::make_unique<Interpreter>(graph_, symbols, regions, states);
+  }
+
+ private:
+  Graph graph_;
+};
+
+class ReferenceDevice final : public Device {
+ public:
+  std::string description() const override { return "reference"; }
+  std::unique_ptr<Executable> lower(Graph graph, const Dim&) override {
+    return std::make_unique<PlainGraph>(std::move(graph));
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<Device> open() { return std::make_unique<ReferenceDevice>(); }
+
+}  // namespace legato::reference

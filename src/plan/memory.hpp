@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstdlib>
+
+#include "graph/type.hpp"
+
+namespace legato {
+
+/// A cache line, and the widest vector.
+constexpr Index kAlignment = 64;
+
+constexpr Index round_up(Index value, Index multiple) { return (value + multiple - 1) / multiple * multiple; }
+
+/// Aligned zeros, with their pages touched.
+class AlignedBytes {
+ public:
+  AlignedBytes() = default;
+  explicit AlignedBytes(Index size);
+
+  std::byte* data() const { return bytes_.get(); }
+  Index size() const { return size_; }
+
+ private:
+  struct Free {
+    void operator()(std::byte* bytes) const { std::free(bytes); }
+  };
+  std::unique_ptr<std::byte, Free> bytes_;
+  Index size_ = 0;
+};
+
+/// A buffer that is needed from one step to another, both included.
+struct Lifetime {
+  Index bytes = 0;
+  int first = 0, last = 0;
+};
+
+struct ArenaPlan {
+  Extents offsets;
+  Index bytes = 0;
+};
+
+/// Gives buffers aligned offsets such that no two overlap while both are needed.
+ArenaPlan plan_arena(std::span<const Lifetime> buffers);
+
+}  // namespace legato

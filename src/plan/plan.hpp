@@ -1,0 +1,45 @@
+#pragma once
+
+#include "plan/state_layout.hpp"
+
+namespace legato {
+
+/// The numbering of the blocks of memory that a run works on. A plan knows only offsets into
+/// them, so one plan serves any buffers, streams and threads.
+struct Regions {
+  int inputs = 0, outputs = 0, streams = 1;
+
+  static constexpr int constants = 0;  ///< Its base is zero, as constants never move.
+  static constexpr int scratch = 1;
+  static int input(int i) { return 2 + i; }
+  int output(int i) const { return input(inputs + i); }
+  int state(int stream) const { return output(outputs + stream); }
+  /// The same block as `state`, unless a state changes shape.
+  int next_state(int stream) const { return state(streams + stream); }
+  int count() const { return next_state(streams); }
+};
+
+/// Everything about one call that its shapes decide. Inputs and outputs are dense, and hold the
+/// streams' values one after another.
+class Plan {
+ public:
+  virtual ~Plan() = default;
+  /// Leaves the states as they were if it throws.
+  virtual void run(std::span<std::byte* const> regions) const = 0;
+
+  Regions regions;
+  std::vector<Type> outputs;  ///< For one stream.
+  /// One object, unless a state changes shape.
+  std::shared_ptr<const StateLayout> state, next_state;
+  Index scratch_bytes = 0;
+  /// Whether some values of the inputs, such as an index out of range, can make it throw.
+  bool may_fail = true;
+
+  void set_states(std::span<const Type> now, std::span<const Type> next,
+                  std::span<const std::optional<int>> innermost = {}) {
+    state = std::make_shared<const StateLayout>(now, innermost);
+    next_state = std::ranges::equal(now, next) ? state : std::make_shared<const StateLayout>(next, innermost);
+  }
+};
+
+}  // namespace legato

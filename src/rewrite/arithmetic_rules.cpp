@@ -1,0 +1,84 @@
+// Rules that do arithmetic at compile time, or in a cheaper way.
+#include <cmath>
+
+#include "graph/elements.hpp"
+#include "rewrite/patterns.hpp"
+#include "rewrite/rewrite.hpp"
+
+namespace legato {
+namespace {
+
+using op::Binary;
+
+bool has_constant_weights(const Value* y) {
+  return column_axis(y) && y->users <= 1 && is_float(y->dtype()) && y->input(1)->is_constant();
+}
+
+/// A product with constant weights, with nothing but a bias per column on top.
+std::optional<WithConstant> match_biased_product(const Value* y) {
+  const auto sum = match_constant(y, Binary::add);
+  const bool matches =
+      sum && y->users <= 1 && has_constant_weights(sum->variable) && is_per_column(sum->constant, sum->variable);
+  return matches ? sum : std::nullopt;
+}
+
+Value* with_scaled_weights(Builder& b, Value* y, Value* factors) {
+  Value* weights = y->input(1);
+  Value* scaled = nullptr;
+  if (const auto* conv = y->made_by<op::ConvTranspose>()) {
+    const Dim groups = conv->groups;
+    const Shape shape{groups, floor_div(weights->dim(0), groups), weights->dim(1),
+                      product(std::span(weights->shape()).subspan(2))};
+    Value* all = b.broadcast(b.along(factors, 0, 1), {groups * shape[2]});
+    scaled = b.reshape(b.mul(b.reshape(weights, shape), b.reshape(all, {groups, 1, shape[2], 1})), weights->shape());
+  } else {
+    scaled = b.mul(weights, b.along(factors, y->made_by<op::Conv>() ? 0 : -1, weights->rank()));
+  }
+  b.name = y->node->name;
+  return b.make(y->node->op, {y->input(0), scaled});
+}
+
+/// (x W + b) * c = x (W c) + b c, which takes in batch normalisation.
+Value* scale_weights(Builder& b, Value* y) {
+  const auto scaled = match_constant(y, Binary::mul);
+  if (!scaled) return nullptr;
+  const auto biased = match_biased_product(scaled->variable);
+  Value* product = biased ? biased->variable : scaled->variable;
+  if (!has_constant_weights(product) || !is_per_column(scaled->constant, product)) return nullptr;
+  // An infinite factor would turn weights of zero into NaN.
+  const auto is_finite = [](double factor) { return std::isfinite(factor); };
+  if (!std::ranges::all_of(Elements<double>(scaled->constant->tensor()), is_finite)) return nullptr;
+
+  Value* result = with_scaled_weights(b, product, scaled->constant);
+  return biased ? b.add(result, b.mul(biased->constant, scaled->constant)) : result;
+}
+
+Value* merge_biases(Builder& b, Value* y) {
+  const auto outer = match_constant(y, Binary::add);
+  const auto inner = outer ? match_biased_product(outer->variable) : std::nullopt;
+  if (!outer || !inner || !is_per_column(outer->constant, inner->variable)) return nullptr;
+  return b.add(inner->variable, b.add(inner->constant, outer->constant));
+}
+
+Value* expand_power(Builder& b, Value* y) {
+  const auto power = match_constant(y, Binary::pow);
+  if (!power || !is_float(y->dtype())) return nullptr;
+  const auto exponent = single_value(*power->constant);
+  Value* x = power->variable;
+  if (exponent == 1) return x;
+  if (exponent == 2) return b.mul(x, x);
+  if (exponent == 3) return b.mul(b.mul(x, x), x);
+  if (exponent == -1) return b.div(1.0, x);
+  if (exponent == 0.5) return b.unary(op::Unary::sqrt, x);
+  return nullptr;
+}
+
+}  // namespace
+
+std::span<const Rule> arithmetic_rules() {
+  static constexpr std::array kRules{Rule{"scale_weights", scale_weights}, Rule{"merge_biases", merge_biases},
+                                     Rule{"expand_power", expand_power}};
+  return kRules;
+}
+
+}  // namespace legato

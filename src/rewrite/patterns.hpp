@@ -1,0 +1,41 @@
+// Shapes of subgraph that both rules and devices look for.
+#pragma once
+
+#include "graph/builder.hpp"
+
+namespace legato {
+
+/// A binary operation between some value and a constant.
+struct WithConstant {
+  Value* variable;
+  Value* constant;
+};
+
+/// The constant must be the second operand, unless their order does not matter.
+inline std::optional<WithConstant> match_constant(const Value* y, op::Binary::Kind kind) {
+  using op::Binary;
+  const auto* binary = y->made_by<Binary>();
+  if (!binary || binary->kind != kind) return {};
+  if (y->input(1)->is_constant()) return WithConstant{y->input(0), y->input(1)};
+  const bool commutes = kind == Binary::add || kind == Binary::mul || kind == Binary::min || kind == Binary::max;
+  if (commutes && y->input(0)->is_constant()) return WithConstant{y->input(1), y->input(0)};
+  return {};
+}
+
+/// The axis of a matrix product's columns or a convolution's output channels.
+inline std::optional<int> column_axis(const Value* y) {
+  if (y->made_by<op::MatMul>()) return y->rank() - 1;
+  if (y->made_by<op::Conv>() || y->made_by<op::ConvTranspose>())
+    return y->made_by<op::Windowed>()->channel_axis(y->rank());
+  return {};
+}
+
+/// Whether `constant` holds one number for each column of `product`, or one for all.
+inline bool is_per_column(const Value* constant, const Value* product) {
+  const auto axis = column_axis(product);
+  if (!axis) return false;
+  const Dim& length = constant->dim(*axis);
+  return legato::product(constant->shape()) == length && (length == 1 || length == product->dim(*axis));
+}
+
+}  // namespace legato

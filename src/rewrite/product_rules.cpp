@@ -1,0 +1,164 @@
+// Rules that bring operators into the forms that one family of product kernels serves well.
+#include <cmath>
+#include <numbers>
+
+#include "rewrite/rewrite.hpp"
+
+namespace legato {
+namespace {
+
+/// Rows of this many columns fill a vector, whichever operand they come from.
+constexpr Index kWideEnough = 16;
+
+Value* swap_last_axes(Builder& b, Value* x) { return b.move_axis(x, -1, -2); }
+
+/// W x = (x' W')', so that the weights are the operand that gets packed.
+Value* weights_on_the_right(Builder& b, Value* y) {
+  if (!y->made_by<op::MatMul>() || !y->input(0)->is_constant() || y->dim(-1).lowest() >= kWideEnough) return nullptr;
+  return swap_last_axes(b, b.matmul(swap_last_axes(b, y->input(1)), swap_last_axes(b, y->input(0))));
+}
+
+/// Splits an axis in two.
+Value* split_axis(Builder& b, Value* x, int axis, const Dim& outer, const Dim& inner) {
+  axis = absolute_axis(axis, x->rank());
+  return b.reshape(x, joined(joined(part(x->shape(), 0, axis), {outer, inner}), part(x->shape(), axis + 1, x->rank())));
+}
+
+/// Joins an axis with the next.
+Value* join_axes(Builder& b, Value* x, int axis) {
+  axis = absolute_axis(axis, x->rank());
+  const Shape& shape = x->shape();
+  return b.reshape(
+      x, joined(joined(part(shape, 0, axis), {shape[axis] * shape[axis + 1]}), part(shape, axis + 2, x->rank())));
+}
+
+/// A transposed convolution of stride s is an ordinary one that makes s outputs at each position.
+Value* transposed_as_conv(Builder& b, Value* y) {
+  const auto* transposed = y->made_by<op::ConvTranspose>();
+  if (!transposed) return nullptr;
+  const Dim groups = transposed->groups;
+  const auto count = static_cast<int>(transposed->windows.size());
+  const int channels = transposed->channel_axis(y->rank());
+
+  // [groups, outputs, inputs, taps...], where each stride's phases join the outputs from outside.
+  Value* weights = b.move_axis(split_axis(b, y->input(1), 0, groups, floor_div(y->input(1)->dim(0), groups)), 1, 2);
+  op::Conv conv{{transposed->windows}, transposed->groups};
+  Shape skipped(count);
+  for (int i = count - 1; i >= 0; --i) {
+    op::Window& window = conv.windows[i];
+    const Index phases = std::exchange(window.stride, 1);
+    const int axis = 3 + i;
+    if (phases > 1) {
+      weights = join_axes(b, b.pad(b.insert_axis(weights, axis + 1), axis + 1, 0, window.dilation - 1), axis);
+      window.size = ceil_div(window.span(), phases).value();
+      window.dilation = 1;
+      weights = b.slice(b.pad(weights, axis, 0, phases), axis, 0, window.size * phases);
+      weights = join_axes(b, b.move_axis(split_axis(b, weights, axis, window.size, phases), axis + 1, 1), 1);
+    }
+    weights = b.reverse(weights, axis);
+    const Dim first = floor_div(window.before, phases);
+    skipped[i] = window.before - first * phases;
+    window.count = ceil_div(skipped[i] + window.count, phases);
+    window.before = window.span() - 1 - first;
+  }
+
+  Value* result = b.make(conv, {y->input(0), join_axes(b, weights, 0)});
+  for (int i = 0; i < count; ++i) {
+    const op::Window& window = transposed->windows[i];
+    if (window.stride == 1) continue;
+    const Dim per_group = floor_div(result->dim(channels), groups);
+    result = split_axis(b, result, channels, groups, per_group);
+    result = split_axis(b, result, channels + 1, window.stride, floor_div(per_group, window.stride));
+    result = join_axes(b, b.move_axis(result, channels + 1, channels + 3 + i), channels);
+    result = b.slice(join_axes(b, result, channels + 1 + i), channels + 1 + i, skipped[i], window.count);
+  }
+  return result;
+}
+
+/// Fourier transforms on planes of real and imaginary parts, as the four-step algorithm: two
+/// products with small matrices, and a twiddle between them.
+class Fourier {
+ public:
+  Fourier(Builder& builder, bool inverse) : b(builder), turn_((inverse ? 2 : -2) * std::numbers::pi) {}
+
+  /// The length of the transforms in the last step, or 1 if the whole is done as one product.
+  static Index radix(Index length) {
+    if (length <= kMaxRadix) return 1;
+    Index best = 1;
+    for (Index r = 2; r * r <= length && (r <= kMaxRadix || best == 1); ++r)
+      if (length % r == 0) best = r;
+    return best;
+  }
+
+  /// [..., 1 or 2, length] to [..., 2, bins].
+  Value* transform(Value* x, Index bins) {
+    const Index length = x->dim(-1).value();
+    const Index inner = radix(length);
+    if (inner == 1) {
+      Value* weights = matrix(x->dim(-2).value(), length, bins);
+      return split_axis(b, b.matmul(join_axes(b, x, -2), weights), -1, 2, bins);
+    }
+    const Index outer = length / inner;
+    Value* partial = transform(b.move_axis(split_axis(b, x, -1, outer, inner), -1, -3), outer);
+    Value* real = b.pick(partial, -2, 0);
+    Value* imaginary = b.pick(partial, -2, 1);
+    Value* cosines = table(inner, outer, [&](Index n, Index k) { return std::cos(angle(n * k, length)); });
+    Value* sines = table(inner, outer, [&](Index n, Index k) { return std::sin(angle(n * k, length)); });
+    Value* turned = b.concat(
+        {b.sub(b.mul(real, cosines), b.mul(imaginary, sines)), b.add(b.mul(real, sines), b.mul(imaginary, cosines))},
+        -2);
+    const Index rows = ceil_div(bins, outer).value();
+    Value* spectrum = b.matmul(swap_last_axes(b, matrix(2, inner, rows)), turned);
+    return b.slice(join_axes(b, split_axis(b, spectrum, -2, 2, rows), -2), -1, 0, bins);
+  }
+
+ private:
+  static constexpr Index kMaxRadix = 32;
+
+  double angle(Index numerator, Index length) const {
+    return turn_ * static_cast<double>(numerator % length) / static_cast<double>(length);
+  }
+
+  template <class Element>
+  Value* table(Index rows, Index columns, const Element& element) {
+    Tensor result(DType::f32, {rows, columns});
+    auto next = result.as<float>().begin();
+    for (Index row = 0; row < rows; ++row)
+      for (Index column = 0; column < columns; ++column) *next++ = static_cast<float>(element(row, column));
+    return b.constant(result);
+  }
+
+  /// Takes `parts` planes of `length` to two planes of `bins`.
+  Value* matrix(Index parts, Index length, Index bins) {
+    return table(parts * length, 2 * bins, [&](Index row, Index column) {
+      const double phase = angle((row % length) * (column % bins), length);
+      if (row / length == column / bins) return std::cos(phase);
+      return row < length ? std::sin(phase) : -std::sin(phase);
+    });
+  }
+
+  Builder& b;
+  double turn_;
+};
+
+Value* dft_as_products(Builder& b, Value* y) {
+  constexpr Index kMaxPrime = 2048;  // Its matrix takes 64 MiB.
+  const auto* dft = y->made_by<op::Dft>();
+  if (!dft || y->dtype() != DType::f32 || !y->input(0)->dim(-2).is_constant() || !dft->bins.is_constant())
+    return nullptr;
+  Index rest = y->input(0)->dim(-2).value();
+  while (Fourier::radix(rest) > 1) rest /= Fourier::radix(rest);
+  if (rest == 0 || rest > kMaxPrime) return nullptr;
+  return swap_last_axes(b, Fourier(b, dft->inverse).transform(swap_last_axes(b, y->input(0)), dft->bins.value()));
+}
+
+}  // namespace
+
+std::span<const Rule> product_rules() {
+  static constexpr std::array kRules{Rule{"weights_on_the_right", weights_on_the_right},
+                                     Rule{"transposed_as_conv", transposed_as_conv},
+                                     Rule{"dft_as_products", dft_as_products}};
+  return kRules;
+}
+
+}  // namespace legato

@@ -1,0 +1,29 @@
+#pragma once
+
+#include "graph/builder.hpp"
+
+namespace legato {
+
+/// Proposes a replacement for a value, or returns null. The driver checks the type, rewires the
+/// users and removes what is no longer needed.
+struct Rule {
+  std::string_view name;
+  Value* (*propose)(Builder& b, Value* y);
+};
+
+/// Applies the rules until none matches.
+void rewrite(Graph& graph, std::span<const Rule> rules);
+
+/// Rules that help on every device, to be applied in this order.
+std::vector<Rule> general_rules();
+std::span<const Rule> movement_rules();
+std::span<const Rule> arithmetic_rules();
+
+/// Rules that express an operator as matrix products or convolutions, for devices that want that.
+std::span<const Rule> product_rules();
+
+/// Gives every value that depends on an input or a state a leading axis of `streams`, and the
+/// results too. Returns false, having used a length of 1, if streams cannot share weights.
+bool add_stream_axis(Graph& graph, const Dim& streams);
+
+}  // namespace legato

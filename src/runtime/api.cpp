@@ -1,0 +1,201 @@
+// The public classes, as thin shells over the engine.
+#include "runtime/find_state.hpp"
+#include "runtime/scratch.hpp"
+
+namespace legato {
+namespace {
+
+using detail::Claim;
+using detail::Scratch;
+
+class FreshTensors final : public OutputSink {
+ public:
+  explicit FreshTensors(std::span<const Port> ports) : ports_(ports) {}
+
+  void* place(std::size_t output, DType dtype, std::span<const Index> shape) override {
+    entries_.push_back({ports_[output].name, Tensor(dtype, {shape.begin(), shape.end()})});
+    return entries_.back().tensor.data();
+  }
+  Outputs take() { return Outputs(std::move(entries_)); }
+
+ private:
+  std::span<const Port> ports_;
+  std::vector<Outputs::Entry> entries_;
+};
+
+class CallersBuffers final : public OutputSink {
+ public:
+  CallersBuffers(std::span<const Port> ports, std::span<const OutputBuffer> buffers)
+      : ports_(ports), buffers_(buffers) {
+    if (buffers.size() != ports.size())
+      fail("{} output buffers were given, but the outputs are {}", buffers.size(), list_names(ports));
+  }
+
+  void* place(std::size_t output, DType dtype, std::span<const Index> shape) override {
+    const OutputBuffer& buffer = buffers_[output];
+    const TensorView result(dtype, shape, nullptr);
+    require(buffer.dtype == dtype && std::cmp_equal(buffer.size, result.size()) && (buffer.data || buffer.size == 0),
+            "output '{}' is {}, but its buffer holds {} elements of {}", ports_[output].name, result,
+            buffer.data ? buffer.size : 0, buffer.dtype);
+    return buffer.data;
+  }
+
+ private:
+  std::span<const Port> ports_;
+  std::span<const OutputBuffer> buffers_;
+};
+
+template <class T>
+T& alive(const std::unique_ptr<T>& pointer, std::string_view what) {
+  require(pointer != nullptr, "the {} has been moved from", what);
+  return *pointer;
+}
+
+std::size_t find_state(const detail::StreamState& stream, std::string_view name) {
+  return find_port(stream.engine().signature().states, name, "state");
+}
+
+}  // namespace
+
+std::string_view version() { return LEGATO_VERSION; }
+
+const std::vector<Port>& Model::inputs() const { return source_->inputs; }
+const std::vector<Port>& Model::outputs() const { return source_->outputs; }
+std::map<std::string, int> Model::operators() const { return source_->operators(); }
+
+std::vector<StatePair> Model::find_state() const {
+  return within([&] { return source_->name; },
+                [&] {
+                  source_->require_supported();
+                  return find_state_pairs(*this, {});
+                });
+}
+
+Program compile(const Model& model, const Options& options) {
+  require(options.precision == "f32", "precision '{}' is not supported; the only one is 'f32'", options.precision);
+  require(options.threads >= 0, "the number of threads cannot be {}", options.threads);
+  require(!options.auto_state || options.state.empty(), "states cannot be both listed and found automatically");
+  return within([&] { return model.source()->name; },
+                [&] {
+                  model.source()->require_supported();
+                  Options settled = options;
+                  if (options.auto_state) settled.state = find_state_pairs(model, options);
+                  return Program(std::make_shared<const detail::Engine>(model, settled));
+                });
+}
+
+const Tensor& Outputs::operator[](std::string_view name) const {
+  const auto found = std::ranges::find(entries_, name, &Entry::name);
+  require(found != entries_.end(), "there is no output '{}'", name);
+  return found->tensor;
+}
+
+const Tensor& Outputs::operator[](std::size_t index) const {
+  require(index < size(), "there is no output {} among {}", index, size());
+  return entries_[index].tensor;
+}
+
+Workspace::Workspace(std::unique_ptr<Scratch> scratch) : scratch_(std::move(scratch)) {}
+Workspace::Workspace(Workspace&&) noexcept = default;
+Workspace& Workspace::operator=(Workspace&&) noexcept = default;
+Workspace::~Workspace() = default;
+
+Scratch& Workspace::or_this_threads(Workspace* workspace) {
+  return workspace ? alive(workspace->scratch_, "workspace") : Scratch::of_this_thread();
+}
+
+Stream::Stream(std::unique_ptr<detail::StreamState> state) : state_(std::move(state)) {}
+Stream::Stream(Stream&&) noexcept = default;
+Stream& Stream::operator=(Stream&&) noexcept = default;
+Stream::~Stream() = default;
+
+detail::StreamState& Stream::held() const { return alive(state_, "stream"); }
+
+Outputs Stream::run(const Inputs& inputs) {
+  FreshTensors outputs(held().engine().signature().outputs);
+  run(inputs, outputs);
+  return outputs.take();
+}
+
+void Stream::run(const Inputs& inputs, std::span<const OutputBuffer> outputs, Workspace* workspace) {
+  CallersBuffers buffers(held().engine().signature().outputs, outputs);
+  run(inputs, buffers, workspace);
+}
+
+void Stream::run(const Inputs& inputs, OutputSink& outputs, Workspace* workspace) {
+  Workspace::or_this_threads(workspace).run(held().engine(), &held(), inputs, outputs);
+}
+
+std::vector<std::string> Stream::states() const {
+  std::vector<std::string> names;
+  for (const Port& port : held().engine().signature().states) names.push_back(port.name);
+  return names;
+}
+
+Tensor Stream::state(std::string_view name) const {
+  const Claim claim(held());
+  return held().read(find_state(held(), name));
+}
+
+void Stream::set_state(std::string_view name, const TensorView& value) {
+  const Claim claim(held());
+  held().write(find_state(held(), name), value);
+}
+
+void Stream::reset(std::string_view name) {
+  const Claim claim(held());
+  held().reset(find_state(held(), name));
+}
+
+void Stream::reset() {
+  const Claim claim(held());
+  for (std::size_t i = 0; i < held().engine().signature().states.size(); ++i) held().reset(i);
+}
+
+const std::vector<Port>& Program::inputs() const { return engine_->signature().inputs; }
+const std::vector<Port>& Program::outputs() const { return engine_->signature().outputs; }
+const std::vector<Port>& Program::states() const { return engine_->signature().states; }
+std::string Program::device() const { return engine_->device(); }
+
+Stream Program::stream() const { return Stream(std::make_unique<detail::StreamState>(engine_)); }
+
+Outputs Program::run(const Inputs& inputs) const {
+  FreshTensors results(outputs());
+  run(inputs, results);
+  return results.take();
+}
+
+void Program::run(const Inputs& inputs, std::span<const OutputBuffer> outputs, Workspace* workspace) const {
+  CallersBuffers buffers(this->outputs(), outputs);
+  run(inputs, buffers, workspace);
+}
+
+void Program::run(const Inputs& inputs, OutputSink& outputs, Workspace* workspace) const {
+  Workspace::or_this_threads(workspace).run(*engine_, nullptr, inputs, outputs);
+}
+
+Outputs Program::run_streams(std::span<Stream* const> streams, const Inputs& inputs) const {
+  FreshTensors results(outputs());
+  run_streams(streams, inputs, results);
+  return results.take();
+}
+
+void Program::run_streams(std::span<Stream* const> streams, const Inputs& inputs, OutputSink& outputs,
+                          Workspace* workspace) const {
+  Workspace::or_this_threads(workspace).run_streams(*engine_, streams, inputs, outputs);
+}
+
+Workspace Program::workspace(const Shapes& shapes, Index streams) const {
+  require(streams > 0, "a workspace cannot be for {} streams", streams);
+  Shapes all = shapes;
+  for (const auto& [name, shape] : shapes) engine_->signature().find_input(name);
+  std::vector<TensorView> tensors;
+  for (const Port& port : inputs()) {
+    if (const auto fixed = fixed_shape(port)) all.try_emplace(port.name, *fixed);
+    require(all.contains(port.name), "input '{}' is {}, so the workspace needs its shape", port.name, to_string(port));
+    tensors.emplace_back(port.dtype, all[port.name], nullptr);
+  }
+  return Workspace(std::make_unique<Scratch>(engine_, tensors, streams));
+}
+
+}  // namespace legato

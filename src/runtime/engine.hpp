@@ -1,0 +1,91 @@
+// What a `Program` holds.
+#pragma once
+
+#include <atomic>
+#include <list>
+#include <mutex>
+
+#include "runtime/device.hpp"
+#include "runtime/signature.hpp"
+
+namespace legato {
+
+/// The model lowered for the calls that pass some guards.
+struct Variant {
+  std::vector<Trace::Guard> guards;
+  std::unique_ptr<Executable> executable;
+};
+
+/// One kind of call: certain shapes, and values of the scalar inputs that matter.
+class Binding {
+ public:
+  /// Streams run in groups of a power of two, up to this.
+  static constexpr Index kMaxGroup = 32;
+
+  struct Array {
+    DType dtype;
+    Extents shape;
+    Index bytes;
+    std::optional<Index> value;  ///< Of a scalar input that the plan depends on.
+  };
+  std::vector<Array> inputs, outputs;  ///< For one stream.
+  Index largest_group = 1;
+
+  bool accepts(std::span<const TensorView> tensors) const;
+  /// The plan for one stream.
+  const Plan& plan() const { return *plans_.front(); }
+
+ private:
+  friend class detail::Engine;
+  explicit Binding(Symbols symbols) : symbols_(std::move(symbols)) {}
+
+  Symbols symbols_;
+  std::shared_ptr<Variant> variant_;
+  // By the logarithm of the group's size. Each is written once, before its flag.
+  mutable std::array<std::unique_ptr<Plan>, std::bit_width(std::uint64_t{kMaxGroup})> plans_;
+  mutable std::array<std::atomic<bool>, std::bit_width(std::uint64_t{kMaxGroup})> is_bound_{};
+};
+
+class detail::Engine {
+ public:
+  Engine(const Model& model, const Options& options);
+
+  const Signature& signature() const { return signature_; }
+  std::string device() const { return device_->description(); }
+
+  /// Zeros in this layout are a new stream's states.
+  std::shared_ptr<const StateLayout> initial_layout() const;
+  /// The type that a state starts with, given a call's inputs or `default_symbols`.
+  Type initial_type(std::size_t state, Symbols& symbols) const;
+  /// Whether an axis of a state changes from step to step.
+  bool grows(std::size_t state, int axis) const { return contains(growing_axes_[state], axis); }
+  bool grows(std::size_t state) const { return !growing_axes_[state].empty(); }
+  /// Whether an axis of a state is one that the first input sets.
+  bool follows_inputs(std::size_t state, int axis) const { return !initial_types_[state].shape[axis].is_constant(); }
+
+  /// Checks a call, and finds or makes its binding. A scalar input without data counts as 1.
+  std::shared_ptr<const Binding> bind(std::span<const TensorView> inputs, Types states) const;
+  const Plan& plan(const Binding& binding, Index streams) const;
+
+ private:
+  void learn_interface(const Trace& trace);
+  std::shared_ptr<Variant> lower(Trace trace) const;
+  std::shared_ptr<Variant> variant_for(Symbols& symbols) const;
+  std::shared_ptr<const Binding> new_binding(std::span<const TensorView> inputs, Types states, Symbols symbols) const;
+  Regions regions_for(Index streams) const;
+
+  Signature signature_;
+  std::unique_ptr<Device> device_;
+  std::vector<Type> initial_types_;
+  std::vector<Axes> growing_axes_;
+
+  mutable std::mutex mutex_;
+  mutable std::list<std::shared_ptr<Variant>> variants_;  // Both most recently used first.
+  mutable std::list<std::shared_ptr<const Binding>> bindings_;
+  mutable std::shared_ptr<const StateLayout> initial_layout_;
+};
+
+/// The shape of a port that has no open axis.
+std::optional<Extents> fixed_shape(const Port& port);
+
+}  // namespace legato

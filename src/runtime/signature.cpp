@@ -1,0 +1,238 @@
+#include "runtime/signature.hpp"
+
+#include <cstring>
+#include <set>
+
+#include "graph/elements.hpp"
+
+namespace legato {
+namespace {
+
+std::span<const Axis> axes_of(const Port& port) {
+  return port.shape ? std::span(*port.shape) : std::span<const Axis>();
+}
+
+Port with_shape(Port port, const Extents& shape) {
+  if (!port.shape) port.shape.emplace(shape.size());
+  const auto is_allowed = [](const Axis& axis, Index size) {
+    return size == -1 || (size >= 0 && axis.size.value_or(size) == size);
+  };
+  require(std::ranges::equal(*port.shape, shape, is_allowed), "the shape {} does not fit input '{}', which is {}",
+          shape, port.name, to_string(port));
+  for (std::size_t i = 0; i < shape.size(); ++i)
+    if (shape[i] >= 0) (*port.shape)[i].size = shape[i];
+  return port;
+}
+
+/// The value in the input's own type, and a scalar in its own rank.
+Tensor as_constant(const Port& port, const Tensor& given) {
+  Tensor value = given.cast(port.dtype);
+  const Tensor back = value.cast(given.dtype());
+  const bool is_exact = is_float(port.dtype) || std::equal(back.data(), back.data() + back.bytes(), given.data());
+  if (given.shape().empty()) value = value.reshaped(Extents(axes_of(port).size(), 1));
+  require(is_exact && fits(port, value.shape()), "the constant {} does not fit input '{}', which is {}", given.view(),
+          port.name, to_string(port));
+  return Tensor(value.view());
+}
+
+/// Axes with one name are taken as equal for as long as the calls bear that out. Exporters also
+/// give one name, such as "N", to axes that have nothing to do with each other.
+class NamedAxes {
+ public:
+  explicit NamedAxes(const Decide& decide) : decide_(decide) {}
+
+  Shape resolve(const Port& port, Shape shape) {
+    for (std::size_t i = 0; i < shape.size(); ++i) {
+      const std::string& name = axes_of(port)[i].name;
+      if (name.empty()) continue;
+      const Dim& first = first_.try_emplace(name, shape[i]).first->second;
+      if (!shape[i].is_constant() && shape[i] != first && decide_(is_equal(shape[i], first))) shape[i] = first;
+    }
+    return shape;
+  }
+
+ private:
+  const Decide& decide_;
+  std::map<std::string, Dim> first_;
+};
+
+void set_axes(const Shape& dims, std::span<const Index> shape, Symbols& symbols) {
+  for (std::size_t i = 0; i < dims.size(); ++i) {
+    if (dims[i].is_constant()) continue;
+    require(shape[i] >= 0 && shape[i] <= kMaxOpenAxis, "an open axis holds 0 to {} elements, not {}", kMaxOpenAxis,
+            shape[i]);
+    symbols.set(dims[i].last_symbol(), shape[i]);
+  }
+}
+
+}  // namespace
+
+std::string to_string(const Port& port) {
+  std::vector<std::string> axes;
+  for (const Axis& axis : axes_of(port)) {
+    if (axis.size) axes.push_back(std::to_string(*axis.size));
+    else axes.push_back(axis.name.empty() ? "?" : axis.name);
+  }
+  if (!port.shape) axes.emplace_back("...");
+  return fmt::format("{}[{}]", port.dtype, fmt::join(axes, ", "));
+}
+
+std::string list_names(std::span<const Port> ports) {
+  std::string text;
+  for (const Port& port : ports) text += fmt::format("{}'{}'", text.empty() ? "" : ", ", port.name);
+  return text.empty() ? "none" : text;
+}
+
+std::size_t find_port(std::span<const Port> ports, std::string_view name, std::string_view kind) {
+  const auto found = std::ranges::find(ports, name, &Port::name);
+  if (found == ports.end()) fail("there is no {0} '{1}'; the {0}s are {2}", kind, name, list_names(ports));
+  return found - ports.begin();
+}
+
+bool fits(const Port& port, std::span<const Index> shape) {
+  const auto matches = [](const Axis& axis, Index size) { return size >= 0 && axis.size.value_or(size) == size; };
+  return !port.shape || std::ranges::equal(*port.shape, shape, matches);
+}
+
+Index scalar_value(const TensorView& tensor) {
+  const auto read = [&]<class T>(T value) {
+    std::memcpy(&value, tensor.data, sizeof value);
+    return static_cast<Index>(value);
+  };
+  if (tensor.dtype == DType::boolean) return read(std::uint8_t{}) != 0 ? 1 : 0;
+  return tensor.dtype == DType::i32 ? read(std::int32_t{}) : read(Index{});
+}
+
+Signature::Signature(std::shared_ptr<const detail::Source> source, const Options& options)
+    : source_(std::move(source)), pairs_(options.state) {
+  require_valid_names(options);
+  for (Port port : source_->inputs) {
+    if (const auto shape = options.shapes.find(port.name); shape != options.shapes.end())
+      port = with_shape(port, shape->second);
+    if (const auto constant = options.constants.find(port.name); constant != options.constants.end()) {
+      constants_[port.name] = as_constant(port, constant->second);
+      continue;
+    }
+    require(port.shape.has_value(), "the file does not give the rank of input '{}'; give its shape when compiling",
+            port.name);
+    require(axes_of(port).size() <= kMaxRank, "input '{}' has more than {} axes", port.name, kMaxRank);
+    (std::ranges::count(pairs_, port.name, &StatePair::input) > 0 ? states : inputs).push_back(std::move(port));
+  }
+  for (const Port& port : source_->outputs)
+    if (std::ranges::count(pairs_, port.name, &StatePair::output) == 0) outputs.push_back(port);
+
+  for (const Port& port : inputs) input_symbols_.push_back(new_symbols(port, false));
+  first_state_symbol_ = symbol_count_;
+  for (const Port& port : states) state_symbols_.push_back(new_symbols(port, true));
+}
+
+void Signature::require_valid_names(const Options& options) const {
+  std::set<std::string_view> names;
+  for (const Port& port : source_->inputs)
+    require(names.insert(port.name).second, "two inputs are called '{}'", port.name);
+  for (const auto& [name, shape] : options.shapes) find_port(source_->inputs, name, "input");
+  for (const auto& [name, value] : options.constants) find_port(source_->inputs, name, "input");
+  for (const StatePair& pair : pairs_) {
+    find_port(source_->inputs, pair.input, "input");
+    find_port(source_->outputs, pair.output, "output");
+    require(!options.constants.contains(pair.input), "'{}' cannot be both a constant and a state", pair.input);
+    require(std::ranges::count(pairs_, pair.input, &StatePair::input) == 1, "state '{}' is given twice", pair.input);
+  }
+}
+
+Signature::PortSymbols Signature::new_symbols(const Port& port, bool is_state) {
+  PortSymbols symbols;
+  for (const Axis& axis : axes_of(port))
+    symbols.shape.push_back(axis.size ? *axis.size : Dim::axis(symbol_count_++, axis.name));
+  const bool can_count = port.dtype == DType::i64 || port.dtype == DType::i32 || port.dtype == DType::boolean;
+  if (!is_state && can_count && product(symbols.shape) == 1) symbols.value = symbol_count_++;
+  return symbols;
+}
+
+std::size_t Signature::find_input(std::string_view name) const {
+  if (const auto found = std::ranges::find(inputs, name, &Port::name); found != inputs.end())
+    return found - inputs.begin();
+  require(std::ranges::count(states, name, &Port::name) == 0,
+          "'{}' is a state, which the stream keeps, and not an input", name);
+  require(!constants_.contains(std::string(name)), "'{}' was made a constant when compiling, and is not an input",
+          name);
+  return find_port(inputs, name, "input");
+}
+
+Trace Signature::trace(const Decide& decide) const {
+  Trace trace;
+  const Decide record = [&](const Dim& condition) {
+    const auto known = std::ranges::find(trace.guards, condition, &Trace::Guard::condition);
+    if (known != trace.guards.end()) return known->holds;
+    return trace.guards.emplace_back(Trace::Guard{condition, decide(condition)}).holds;
+  };
+
+  Values arguments(source_->inputs.size());
+  const auto define = [&](const std::string& name, Op op) {
+    Value* value = trace.graph.add(std::move(op), {}, fmt::format("input '{}'", name)).output();
+    return arguments[find_port(source_->inputs, name, "input")] = value;
+  };
+  for (const auto& [name, tensor] : constants_) define(name, op::Constant{tensor});
+  NamedAxes axes(record);
+  for (int i = 0; i < std::ssize(inputs); ++i) {
+    const Port& port = inputs[i];
+    Value* value = define(port.name, op::Input{{port.dtype, axes.resolve(port, input_symbols_[i].shape)}, false, i});
+    if (const auto symbol = value_symbol(i)) value->sizes = {Dim::scalar(*symbol, port.name)};
+  }
+  for (int i = 0; i < std::ssize(states); ++i) {
+    trace.states.push_back({states[i].dtype, axes.resolve(states[i], state_symbols_[i].shape)});
+    define(states[i].name, op::Input{trace.states.back(), true, i});
+  }
+
+  const Values results = source_->build(trace.graph, arguments, record);
+  const auto result = [&](const std::string& name) { return results[find_port(source_->outputs, name, "output")]; };
+  for (const Port& port : outputs) trace.graph.outputs.push_back(result(port.name));
+  for (std::size_t i = 0; i < states.size(); ++i) {
+    const StatePair& pair = *std::ranges::find(pairs_, states[i].name, &StatePair::input);
+    Value* next = result(pair.output);
+    Shape shape = state_symbols_[i].shape;
+    require(next->dtype() == states[i].dtype && unify(shape, next->shape()), "output '{}' is {}, but state '{}' is {}",
+            pair.output, next->type, pair.input, to_string(states[i]));
+    trace.graph.next_states.push_back(next);
+  }
+  return trace;
+}
+
+Trace Signature::probe() const {
+  constexpr int kMaxAttempts = 32;
+  std::vector<bool> answers;
+  std::exception_ptr first_error;
+  for (int attempt = 0; attempt < kMaxAttempts; ++attempt) {
+    std::size_t asked = 0;
+    try {
+      return trace([&](const Dim&) -> bool {
+        if (asked == answers.size()) answers.push_back(true);
+        return answers[asked++];
+      });
+    } catch (const Error&) {
+      if (!first_error) first_error = std::current_exception();
+    }
+    while (!answers.empty() && !answers.back()) answers.pop_back();
+    if (answers.empty()) break;
+    answers.back() = false;
+  }
+  std::rethrow_exception(first_error);
+}
+
+Symbols Signature::read_inputs(std::span<const TensorView> tensors) const {
+  Symbols symbols = default_symbols();
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    const TensorView& tensor = tensors[i];
+    if (tensor.dtype != inputs[i].dtype || !fits(inputs[i], tensor.shape))
+      fail("input '{}' must be {}, not {}", inputs[i].name, to_string(inputs[i]), tensor);
+    set_axes(input_symbols_[i].shape, tensor.shape, symbols);
+    if (const auto symbol = value_symbol(i); symbol && tensor.data) symbols.set(*symbol, scalar_value(tensor));
+  }
+  return symbols;
+}
+
+void Signature::read_states(Types types, Symbols& symbols) const {
+  for (std::size_t i = 0; i < states.size(); ++i) set_axes(state_symbols_[i].shape, types[i].extents(), symbols);
+}
+
+}  // namespace legato

@@ -1,0 +1,75 @@
+#pragma once
+
+#include "graph/source.hpp"
+
+namespace legato {
+
+/// A graph and the conditions under which it is the model.
+struct Trace {
+  struct Guard {
+    Dim condition;
+    bool holds;
+  };
+  Graph graph;
+  std::vector<Guard> guards;
+  std::vector<Type> states;  ///< As the graph reads them.
+};
+
+/// What a program takes, keeps and gives, once the options have had their say. Every open axis
+/// and every integer scalar input has a symbol: first the inputs', then the states'.
+class Signature {
+ public:
+  Signature(std::shared_ptr<const detail::Source> source, const Options& options);
+
+  std::vector<Port> inputs, outputs, states;
+
+  const detail::Source& source() const { return *source_; }
+  Dim stream_count() const { return Dim::axis(stream_symbol(), "streams"); }
+  int stream_symbol() const { return symbol_count_; }
+  bool is_state_symbol(int symbol) const { return symbol >= first_state_symbol_; }
+
+  /// The position of an input that a call takes.
+  std::size_t find_input(std::string_view name) const;
+
+  /// Builds the graph, asking `decide` wherever its structure depends on the symbols.
+  Trace trace(const Decide& decide) const;
+  /// Some graph that the model can be, found by trying answers.
+  Trace probe() const;
+
+  /// All symbols at 1.
+  Symbols default_symbols() const { return Symbols(symbol_count_ + 1); }
+  /// Checks a call's inputs, and takes their sizes and scalar values.
+  Symbols read_inputs(std::span<const TensorView> tensors) const;
+  void read_states(Types types, Symbols& symbols) const;
+  /// The symbol for an input's value, if it is an integer scalar.
+  std::optional<int> value_symbol(std::size_t input) const { return input_symbols_[input].value; }
+
+ private:
+  struct PortSymbols {
+    Shape shape;
+    std::optional<int> value;
+  };
+  PortSymbols new_symbols(const Port& port, bool is_state);
+  void require_valid_names(const Options& options) const;
+
+  std::shared_ptr<const detail::Source> source_;
+  std::map<std::string, Tensor> constants_;
+  std::vector<StatePair> pairs_;
+  std::vector<PortSymbols> input_symbols_, state_symbols_;
+  int symbol_count_ = 0;
+  int first_state_symbol_ = 0;
+};
+
+/// The position of the port with this name. `kind` is "input", "output" or "state".
+std::size_t find_port(std::span<const Port> ports, std::string_view name, std::string_view kind);
+
+/// The ports' names in quotes, or "none".
+std::string list_names(std::span<const Port> ports);
+
+/// Whether a shape has a port's rank and its fixed sizes.
+bool fits(const Port& port, std::span<const Index> shape);
+
+/// The value of a one-element int32, int64 or boolean tensor.
+Index scalar_value(const TensorView& tensor);
+
+}  // namespace legato
