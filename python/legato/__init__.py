@@ -1,0 +1,53 @@
+"""Legato: a fast inference engine for streaming models."""
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import Literal
+
+from numpy.typing import ArrayLike
+
+from . import _core
+from ._core import Error, Model, Port, Program, Stream, cpu_targets, devices
+
+__all__ = ["Error", "Model", "Port", "Program", "Stream", "compile", "cpu_targets", "devices", "load"]
+__version__ = _core.version
+
+Source = str | os.PathLike[str] | bytes | bytearray | memoryview
+
+
+def load(source: Source) -> Model:
+    """Read an ONNX model from a path or from its bytes."""
+    if isinstance(source, str | os.PathLike):
+        return _core.load_file(source)
+    if isinstance(source, bytes | bytearray | memoryview):
+        return _core.load_bytes(bytes(source))
+    raise Error(f"a model is loaded from a path or from bytes, not from {type(source).__name__}")
+
+
+def compile(
+    model: Model | Source,
+    device: str = "cpu",
+    *,
+    threads: int | None = None,
+    precision: str = "f32",
+    shapes: Mapping[str, Sequence[int | None]] | None = None,
+    constants: Mapping[str, ArrayLike] | None = None,
+    state: Mapping[str, str] | Literal["auto"] | None = None,
+) -> Program:
+    """Compile a model, or whatever `load` takes, for a device.
+
+    `threads` is the most that one call may use. `shapes` fixes open axes; None leaves one open.
+    `constants` fixes inputs. `state` maps each input that is a state to the output that updates it.
+    """
+    if isinstance(state, str) and state != "auto":
+        raise Error(f"state must be 'auto' or a mapping from inputs to outputs, not {state!r}")
+    return _core.compile_model(
+        model if isinstance(model, Model) else load(model),
+        device,
+        threads or 0,
+        precision,
+        {name: [-1 if size is None else size for size in shape] for name, shape in (shapes or {}).items()},
+        dict(constants or {}),
+        {} if isinstance(state, str) else dict(state or {}),
+        isinstance(state, str),
+    )

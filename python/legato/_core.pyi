@@ -1,0 +1,91 @@
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, TypeAlias
+
+from numpy.typing import ArrayLike, NDArray
+
+from ._states import States
+
+_Inputs: TypeAlias = Mapping[str, ArrayLike] | Sequence[ArrayLike]
+_Outputs: TypeAlias = dict[str, NDArray[Any]]
+
+version: str
+
+class Error(RuntimeError):
+    """Every failure. The message names the file, node or tensor, and the cause."""
+
+class Port:
+    """An input, output or state."""
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def dtype(self) -> str:
+        """NumPy's name for the element type."""
+    @property
+    def shape(self) -> tuple[int | str | None, ...] | None:
+        """An open axis is its name, or None. The whole is None if even the rank is unknown."""
+
+class Model:
+    """A graph as its file describes it."""
+
+    @property
+    def inputs(self) -> list[Port]: ...
+    @property
+    def outputs(self) -> list[Port]: ...
+    @property
+    def operators(self) -> dict[str, int]:
+        """How often each operator occurs, branches included."""
+    def find_state(self) -> dict[str, str]:
+        """The pairs that state="auto" would use."""
+
+class Stream:
+    """One running instance of a program. One thread uses it at a time."""
+
+    def run(self, inputs: _Inputs) -> _Outputs:
+        """Advance by one step, and return fresh arrays in the model's output order."""
+    @property
+    def state(self) -> States: ...
+    def reset(self, name: str | None = None) -> None:
+        """Zero one state, or all."""
+    def _names(self) -> list[str]: ...
+    def _read(self, name: str) -> NDArray[Any]: ...
+    def _write(self, name: str, value: ArrayLike) -> None: ...
+
+class Program:
+    """A model compiled for one device. It is immutable, and any threads may share it."""
+
+    @property
+    def inputs(self) -> list[Port]: ...
+    @property
+    def outputs(self) -> list[Port]: ...
+    @property
+    def states(self) -> list[Port]: ...
+    @property
+    def device(self) -> str:
+        """The device and what it runs on, such as "cpu (avx512)"."""
+    def stream(self) -> Stream: ...
+    def run(self, inputs: _Inputs) -> _Outputs:
+        """Run a program that has no state."""
+    def run_streams(self, streams: Iterable[Stream], inputs: _Inputs) -> _Outputs:
+        """Advance each stream by one step. Axis 0 of every array is the stream."""
+
+def devices() -> list[str]:
+    """The devices that work on this machine."""
+
+def cpu_targets() -> list[str]:
+    """The instruction sets that the cpu device can use here, best first."""
+
+def load_file(path: str | os.PathLike[str], /) -> Model: ...
+def load_bytes(data: bytes, /) -> Model: ...
+def compile_model(
+    model: Model,
+    device: str,
+    threads: int,
+    precision: str,
+    shapes: dict[str, list[int]],
+    constants: dict[str, ArrayLike],
+    state: dict[str, str],
+    auto_state: bool,
+    /,
+) -> Program: ...

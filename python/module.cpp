@@ -1,0 +1,238 @@
+#include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/shared_ptr.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/variant.h>
+#include <nanobind/stl/vector.h>
+
+#include <algorithm>
+
+#include "arrays.hpp"
+
+namespace legato::python {
+namespace {
+
+using namespace nb::literals;
+using Pairs = std::map<std::string, std::string>;
+using Unlocked = nb::call_guard<nb::gil_scoped_release>;
+
+std::optional<DType> declared_type(std::span<const Port> ports, std::string_view name) {
+  const auto found = std::ranges::find(ports, name, &Port::name);
+  return found == ports.end() ? std::nullopt : std::optional(found->dtype);
+}
+
+/// A program, with its outputs' names ready to be keys.
+struct PyProgram {
+  Program program;
+  std::vector<nb::str> output_names;
+
+  explicit PyProgram(Program compiled) : program(std::move(compiled)) {
+    for (const Port& port : program.outputs()) output_names.emplace_back(port.name.data(), port.name.size());
+  }
+};
+
+struct PyStream {
+  std::shared_ptr<const PyProgram> owner;
+  Stream stream;
+};
+
+/// One call: it holds the inputs, makes the outputs, and lets other threads run in between.
+class Call final : public OutputSink {
+ public:
+  Call(const PyProgram& owner, nb::handle feeds) : owner_(owner) {
+    const std::vector<Port>& ports = owner.program.inputs();
+    held_.reserve(ports.size());
+    if (PyList_Check(feeds.ptr()) || PyTuple_Check(feeds.ptr())) {
+      for (const nb::handle value : feeds) {
+        const std::string_view name = held_.size() < ports.size() ? std::string_view(ports[held_.size()].name) : "?";
+        ordered_.push_back(hold({}, value, name));
+      }
+      return;
+    }
+    if (!PyDict_Check(feeds.ptr()) && !nb::hasattr(feeds, "keys"))
+      throw Error("the inputs must be a dict by name, or a list in the model's order");
+    named_.reserve(ports.size());
+    const auto by_name =
+        nb::borrow<nb::dict>(PyDict_Check(feeds.ptr()) ? nb::borrow(feeds) : nb::handle(&PyDict_Type)(feeds));
+    for (const auto [key, value] : by_name) {
+      std::string_view name;
+      if (!nb::try_cast(key, name))
+        throw Error(std::string("the input name ") + nb::repr(key).c_str() + " is not a string");
+      named_.push_back({name, hold(key, value, name)});
+    }
+  }
+
+  template <class Run>
+  nb::dict run(const Run& run) {
+    try {
+      run(named_.empty() ? Inputs(ordered_) : Inputs(named_), *this);
+    } catch (...) {
+      unlocked_.reset();
+      throw;
+    }
+    unlocked_.reset();
+    return std::move(results_);
+  }
+
+  void* place(std::size_t output, DType dtype, std::span<const Index> shape) override {
+    const auto [array, data] = new_array(dtype, shape);
+    const nb::str& name = owner_.output_names[output];
+    if (results_.contains(name)) shadowed_.emplace_back(results_[name]);  // A file may list an output twice.
+    results_[name] = array;
+    return data;
+  }
+  void ready() override { unlocked_.emplace(); }
+
+ private:
+  TensorView hold(nb::handle key, nb::handle value, std::string_view name) {
+    return held_.emplace_back(nb::borrow(key), Array(value, declared_type(owner_.program.inputs(), name), name))
+        .second.view();
+  }
+
+  const PyProgram& owner_;
+  std::vector<std::pair<nb::object, Array>> held_;
+  std::vector<TensorView> ordered_;
+  std::vector<NamedInput> named_;
+  std::vector<nb::object> shadowed_;
+  nb::dict results_;
+  std::optional<nb::gil_scoped_release> unlocked_;
+};
+
+PyProgram compile_model(const Model& model, const std::string& device, int threads, const std::string& precision,
+                        const Shapes& shapes, const std::map<std::string, nb::object>& constants, const Pairs& state,
+                        bool auto_state) {
+  Options options{
+      .device = device, .threads = threads, .precision = precision, .shapes = shapes, .auto_state = auto_state};
+  for (const auto& [name, value] : constants) options.constants[name] = Tensor(Array(value, {}, name).view());
+  for (const auto& [input, output] : state) options.state.push_back({input, output});
+  return PyProgram([&] {
+    const nb::gil_scoped_release unlocked;
+    return compile(model, options);
+  }());
+}
+
+nb::object shape_of(const Port& port) {
+  if (!port.shape) return nb::none();
+  nb::list axes;
+  for (const Axis& axis : *port.shape) {
+    if (axis.size) axes.append(*axis.size);
+    else axes.append(axis.name.empty() ? std::nullopt : std::optional(axis.name));
+  }
+  return nb::tuple(axes);
+}
+
+void define_model(nb::module_& m) {
+  nb::class_<Port>(m, "Port")
+      .def_ro("name", &Port::name)
+      .def_prop_ro("dtype", [](const Port& port) { return name_of(port.dtype); })
+      .def_prop_ro("shape", shape_of)
+      .def("__repr__", [](const Port& port) { return "<Port '" + port.name + "' " + to_string(port) + ">"; });
+
+  nb::class_<Model>(m, "Model")
+      .def_prop_ro("inputs", &Model::inputs, nb::rv_policy::copy)
+      .def_prop_ro("outputs", &Model::outputs, nb::rv_policy::copy)
+      .def_prop_ro("operators", &Model::operators)
+      .def("find_state", [](const Model& model) {
+        nb::dict pairs;
+        for (const StatePair& pair : model.find_state()) pairs[pair.input.c_str()] = pair.output;
+        return pairs;
+      });
+
+  m.def("load_file", nb::overload_cast<const std::filesystem::path&>(load), Unlocked());
+  m.def("load_bytes", [](const nb::bytes& bytes) {
+    const std::span view(static_cast<const std::byte*>(bytes.data()), bytes.size());
+    const nb::gil_scoped_release unlocked;
+    return load(view);
+  });
+}
+
+void define_stream(nb::module_& m) {
+  nb::class_<PyStream>(m, "Stream")
+      .def(
+          "run",
+          [](PyStream& self, nb::handle feeds) {
+            return Call(*self.owner, feeds).run([&](const Inputs& inputs, OutputSink& sink) {
+              self.stream.run(inputs, sink);
+            });
+          },
+          "inputs"_a)
+      .def_prop_ro("state", [](nb::handle self) { return nb::module_::import_("legato._states").attr("States")(self); })
+      .def(
+          "reset",
+          [](PyStream& self, std::optional<std::string_view> name) {
+            name ? self.stream.reset(*name) : self.stream.reset();
+          },
+          "name"_a = nb::none())
+      .def("_names", [](const PyStream& self) { return self.stream.states(); })
+      .def("_read", [](const PyStream& self, std::string_view name) { return to_array(self.stream.state(name)); })
+      .def("_write", [](PyStream& self, std::string_view name, nb::handle value) {
+        self.stream.set_state(name, Array(value, declared_type(self.owner->program.states(), name), name).view());
+      });
+}
+
+nb::dict run_streams(const PyProgram& self, const nb::iterable& streams, nb::handle feeds) {
+  const nb::tuple held(streams);
+  std::vector<Stream*> list;
+  list.reserve(held.size());
+  for (const nb::handle stream : held) {
+    if (!nb::isinstance<PyStream>(stream))
+      throw Error("item " + std::to_string(list.size()) + " of the streams is not a Stream");
+    list.push_back(&nb::cast<PyStream&>(stream).stream);
+  }
+  return Call(self, feeds).run([&](const Inputs& inputs, OutputSink& sink) {
+    self.program.run_streams(list, inputs, sink);
+  });
+}
+
+void define_program(nb::module_& m) {
+  nb::class_<PyProgram>(m, "Program")
+      .def_prop_ro("inputs", [](const PyProgram& self) { return self.program.inputs(); })
+      .def_prop_ro("outputs", [](const PyProgram& self) { return self.program.outputs(); })
+      .def_prop_ro("states", [](const PyProgram& self) { return self.program.states(); })
+      .def_prop_ro("device", [](const PyProgram& self) { return self.program.device(); })
+      .def("stream", [](const std::shared_ptr<PyProgram>& self) { return PyStream{self, self->program.stream()}; })
+      .def(
+          "run",
+          [](const PyProgram& self, nb::handle feeds) {
+            return Call(self, feeds).run([&](const Inputs& inputs, OutputSink& sink) {
+              self.program.run(inputs, sink);
+            });
+          },
+          "inputs"_a)
+      .def("run_streams", run_streams, "streams"_a, "inputs"_a);
+  m.def("compile_model", compile_model);
+}
+
+/// Names in a damaged file need not be UTF-8, and messages quote them.
+void define_error(nb::module_& m) {
+  const nb::object type = nb::steal(PyErr_NewException("legato.Error", PyExc_RuntimeError, nullptr));
+  m.attr("Error") = type;
+  const auto translate = [](const std::exception_ptr& thrown, void* python_type) {
+    try {
+      std::rethrow_exception(thrown);
+    } catch (const Error& error) {
+      const std::string_view message = error.what();
+      const nb::object text = nb::steal(PyUnicode_DecodeUTF8(message.data(), std::ssize(message), "backslashreplace"));
+      PyErr_SetObject(static_cast<PyObject*>(python_type), text.ptr());
+    }
+  };
+  nb::register_exception_translator(translate, type.ptr());
+}
+
+}  // namespace
+}  // namespace legato::python
+
+NB_MODULE(_core, m) {
+  using namespace legato::python;
+  import_numpy();
+  define_error(m);
+  define_model(m);
+  define_stream(m);
+  define_program(m);
+  m.attr("version") = legato::version();
+  m.def("devices", legato::devices);
+  m.def("cpu_targets", legato::cpu_targets);
+}
