@@ -36,5 +36,7 @@ class States(Mapping[str, NDArray[Any]]):
     def _known(self, name: str) -> str:
         names = self._stream._names()
         if name not in names:
-            raise UnknownStateError(f"there is no state {name!r}; the states are {', '.join(map(repr, names)) or 'none'}")
+            raise UnknownStateError(
+                f"there is no state {name!r}; the states are {', '.join(map(repr, names)) or 'none'}"
+            )
         return name

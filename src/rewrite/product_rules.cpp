@@ -144,7 +144,8 @@ class Fourier {
 Value* dft_as_products(Builder& b, Value* y) {
   constexpr Index kMaxPrime = 2048;  // Its matrix takes 64 MiB.
   const auto* dft = y->made_by<op::Dft>();
-  if (!dft || y->dtype() != DType::f32 || !y->input(0)->dim(-2).is_constant() || !dft->bins.is_constant())
+  if (!dft || y->dtype() != DType::f32 || !y->input(0)->dim(-2).is_constant() || !y->input(0)->dim(-1).is_constant() ||
+      !dft->bins.is_constant())
     return nullptr;
   Index rest = y->input(0)->dim(-2).value();
   while (Fourier::radix(rest) > 1) rest /= Fourier::radix(rest);

@@ -201,7 +201,7 @@ Reach Pool::reach(Types inputs, std::size_t, int axis) const {
 Type Dft::infer(Types inputs) const {
   const Type& x = inputs[0];
   require_float(x);
-  require(x.rank() >= 2 && (x.shape.back() == 1 || x.shape.back() == 2),
+  require(x.rank() >= 2 && (may_equal(x.shape.back(), 1) || may_equal(x.shape.back(), 2)),
           "the last axis of {} must hold a real or a complex number", x);
   return {x.dtype, joined(part(x.shape, 0, x.rank() - 2), {bins, 2})};
 }
