@@ -61,7 +61,7 @@ void add_stream(CLI::App& app, StreamArguments& arguments) {
   verb.add_option("--context", arguments.context, "Give the last N samples again before each chunk")
       ->type_name("N")
       ->check(between(0, most_samples));
-  verb.add_option("--rate", arguments.rate, "The model's sample rate, to which files are resampled (default: 16000)")
+  verb.add_option("--rate", arguments.rate, "The model's sample rate, needed unless the audio is at 16 kHz")
       ->type_name("HZ")
       ->check(between(1, 1 << 24));
   verb.add_option("--pcm", arguments.pcm, "AUDIO is raw mono samples at the model's rate")
@@ -75,7 +75,7 @@ void add_stream(CLI::App& app, StreamArguments& arguments) {
       ->check(CLI::Number.description(""));
   verb.validate_optional_arguments();  // Or a bare --segments would take the next file name as its threshold.
   verb.add_option("-o,--output", arguments.output, "Save the outputs of all chunks, stacked")->type_name("FILE.npz");
-  verb.footer("Example: legato stream silero_vad.onnx talk.wav --chunk 512 --context 64 --segments");
+  verb.footer("Example: legato stream vad.onnx talk.wav --chunk 512 --context 64 --segments");
   verb.callback([&] { stream(arguments); });
 }
 
