@@ -3,36 +3,57 @@
 import hashlib
 import math
 import os
+import tempfile
 import tomllib
-import urllib.request
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from bench.sources import Source, source_of
+
 Array = NDArray[Any]
 Arrays = dict[str, Array]
+Sizes = dict[str, int]  # of open axes, by name
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "legato" / "models"
 
+SMALL_KINDS = ("stateful", "other")
+KINDS = (*SMALL_KINDS, "large", "decoder", "voice")
+
 
 class ModelUnavailableError(Exception):
-    """A model's file is missing, cannot be downloaded or is not the listed one."""
+    """A model's file is missing, cannot be made or is not the listed one."""
+
+
+def _resized(shape: list[int], open_axes: dict[int, str], sizes: Sizes) -> list[int]:
+    return [sizes[open_axes[axis]] if axis in open_axes else size for axis, size in enumerate(shape)]
 
 
 @dataclass(frozen=True)
 class Input:
-    """An input that is not a state. It has either a range or a constant value."""
+    """An input that is not a state. It has a range or a constant value, or is a mask."""
 
     name: str
     shape: list[int]
     type: str = "float32"
     range: list[float] | None = None
-    value: float | None = None
+    value: float | list[float] | None = None
+    mask: bool = False
+    size_of: str | None = None  # the open axis whose size is the value
+    open_axes: dict[int, str] = field(default_factory=dict)
+
+    def resized(self, sizes: Sizes) -> Self:
+        value = sizes[self.size_of] if self.size_of else self.value
+        return replace(self, shape=_resized(self.shape, self.open_axes, sizes), value=value)
 
     def draw(self, rng: np.random.Generator) -> Array:
+        if self.mask:
+            rows, longest = self.shape
+            lengths = np.append(longest, rng.integers(1, longest, rows - 1, endpoint=True))
+            return (np.arange(longest) < lengths[:, np.newaxis]).astype(self.type)
         if self.range is None:
             return np.full(self.shape, self.value, self.type)
         low, high = self.range
@@ -45,21 +66,31 @@ class Input:
 class State:
     input: str
     output: str
-    shape: list[int]
+    shape: list[int]  # at the start
+    open_axes: dict[int, str] = field(default_factory=dict)
+
+    def resized(self, sizes: Sizes) -> Self:
+        return replace(self, shape=_resized(self.shape, self.open_axes, sizes))
 
 
 @dataclass(frozen=True)
 class Entry:
     name: str
-    url: str
+    kind: str
+    source: Source
     licence: str
-    sha256: str
+    sha256: str | None  # an export has none: its bytes vary with the exporter and the machine
     inputs: list[Input]
     states: list[State]
+    sizes: list[Sizes]  # to check the model at; the first is the one that is timed
 
-    @property
-    def kind(self) -> str:
-        return "stateful" if self.states else "other"
+    def resized(self, sizes: Sizes) -> Self:
+        """The same model, fed at other sizes of its open axes."""
+        return replace(
+            self,
+            inputs=[source.resized(sizes) for source in self.inputs],
+            states=[state.resized(sizes) for state in self.states],
+        )
 
     @property
     def state(self) -> dict[str, str]:
@@ -89,44 +120,58 @@ class Entry:
         return {state.input: np.zeros(state.shape, np.float32) for state in self.states}
 
     def locate(self, folder: Path | None) -> Path:
-        """The checked file `folder/NAME/model.onnx`. With no folder, it is downloaded once into CACHE."""
-        path = (folder or CACHE) / self.name / "model.onnx"
+        """The checked file `folder/NAME/model.onnx` if there is one, or else the one in CACHE, made on first use."""
+        given = folder and folder / self.name / "model.onnx"
+        path = given if given and given.exists() else CACHE / self.name / "model.onnx"
         try:
-            if folder is None and not path.exists():
-                self._download(path)
-            self._verify(path.read_bytes(), str(path))
+            if not path.exists():
+                self._make(path)
+            self._verify(path, str(path))
+        except ImportError as error:
+            advice = "run `pip install --group export` in the repository"
+            raise ModelUnavailableError(f"cannot make {self.name}: {error}; {advice}") from error
         except OSError as error:
-            raise ModelUnavailableError(f"cannot get {self.name} from {folder or self.url}: {error}") from error
+            raise ModelUnavailableError(f"cannot get {self.name} from {self.source}: {error}") from error
         return path
 
-    def _download(self, path: Path) -> None:
-        with urllib.request.urlopen(self.url, timeout=60) as response:
-            content = response.read()
-        self._verify(content, self.url)
+    def _make(self, path: Path) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
-        partial = path.with_suffix(f".{os.getpid()}.part")  # an interrupted write must not pass for the model
-        partial.write_bytes(content)
-        partial.replace(path)
+        # An interrupted run must not pass for the model, so its file arrives whole, and after any external data.
+        with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
+            made = Path(scratch, path.name)
+            self.source.write(made)
+            self._verify(made, str(self.source))
+            for file in sorted(made.parent.iterdir(), key=lambda file: file == made):
+                file.replace(path.with_name(file.name))
 
-    def _verify(self, content: bytes, origin: str) -> None:
-        digest = hashlib.sha256(content).hexdigest()
-        if digest != self.sha256:
+    def _verify(self, path: Path, origin: str) -> None:
+        if self.sha256 and (digest := hashlib.sha256(path.read_bytes()).hexdigest()) != self.sha256:
             raise ModelUnavailableError(f"{origin} has SHA-256 {digest}, but {self.name} has {self.sha256}")
 
 
+def _expanded(lines: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """One set of fields per tensor, with the names in its shape moved to `open_axes`."""
+    tensors = []
+    for line in lines:
+        open_axes = {axis: size for axis, size in enumerate(line["shape"]) if isinstance(size, str)}
+        for number in range(line.pop("count", 1)):
+            names = {key: line[key].format(number) for key in ("name", "input", "output") if key in line}
+            tensors.append(line | names | {"open_axes": open_axes})
+    return tensors
+
+
 def _entry(name: str, table: dict[str, Any]) -> Entry:
+    sizes = table.get("sizes", [{}])
     return Entry(
         name=name,
-        url="https://github.com/{repository}/raw/{commit}/{path}".format_map(table),
+        kind=table.get("kind", "stateful" if "states" in table else "other"),
+        source=source_of(name, table),
         licence=table["licence"],
-        sha256=table["sha256"],
-        inputs=[Input(**fields) for fields in table["inputs"]],
-        states=[
-            State(fields["input"].format(number), fields["output"].format(number), fields["shape"])
-            for fields in table.get("states", [])
-            for number in range(fields.get("count", 1))
-        ],
-    )
+        sha256=table["sha256"] if "path" in table else None,
+        inputs=[Input(**fields) for fields in _expanded(table["inputs"])],
+        states=[State(**fields) for fields in _expanded(table.get("states", []))],
+        sizes=sizes,
+    ).resized(sizes[0])
 
 
 MODELS: dict[str, Entry] = {

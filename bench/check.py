@@ -3,17 +3,22 @@
 import multiprocessing
 import os
 import signal
+from collections.abc import Mapping
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from bench import engines
-from bench.catalog import relative_error
+from bench.catalog import SMALL_KINDS, Array, relative_error
+from bench.decoding import generate_with_logits
 from bench.job import Job
 from bench.oracle import run_joined
 
-TOLERANCE = 1e-4
+SMALL_TOLERANCE = 1e-4
+LARGE_TOLERANCE = 1e-3
 TIME_LIMIT_SECONDS = 120
 
 
@@ -21,6 +26,16 @@ TIME_LIMIT_SECONDS = 120
 class Verdict:
     error: float | None = None  # of the worst output, if the engine got that far
     failure: str | None = None
+
+
+def compare(actual: Mapping[str, Array], expected: Mapping[str, Array], tolerance: float) -> Verdict:
+    for name, exact in expected.items():
+        if actual[name].shape != exact.shape:
+            return Verdict(failure=f"wrong: {name} has shape {actual[name].shape}, not {exact.shape}")
+        if np.issubdtype(exact.dtype, np.integer) and (differing := np.count_nonzero(actual[name] != exact)):
+            return Verdict(failure=f"wrong: {differing} of {exact.size} values differ in {name}")
+    error, output = max((relative_error(actual[name], exact), name) for name, exact in expected.items())
+    return Verdict(error, f"wrong: relative error {error:.1e} in {output}" if error > tolerance else None)
 
 
 def check(job: Job, engine: str, way: str) -> Verdict:
@@ -38,9 +53,9 @@ def _check_here(job: Job, engine: str, way: str) -> Verdict:
         for descriptor in 1, 2:
             os.dup2(null.fileno(), descriptor)
     try:
-        actual = run_joined(engines.load(engine).WAYS[way](job), job.calls)
-        error, output = max((relative_error(actual[name], expected), name) for name, expected in job.expected.items())
+        step = engines.ways(engine, job.entry, generate_with_logits)[way](job)
+        tolerance = SMALL_TOLERANCE if job.entry.kind in SMALL_KINDS else LARGE_TOLERANCE
+        return compare(run_joined(step, job.calls), job.expected, tolerance)
     except Exception as refusal:  # each engine raises types of its own
         last_line = (str(refusal).strip() or repr(refusal)).splitlines()[-1]  # OpenVINO's reason follows a trace
         return Verdict(failure=f"failed: {last_line.lstrip('- ')}")
-    return Verdict(error, f"wrong: relative error {error:.1e} in {output}" if error > TOLERANCE else None)

@@ -10,7 +10,8 @@ from bench.catalog import Arrays, Entry
 from bench.oracle import Oracle, run_joined
 
 # Error in a state builds up over a long run. Without one, a few calls show that an engine reads each new input.
-CHECKED_CALLS = {"stateful": 1000, "other": 3}
+# Each input takes a voice a different time, and a decoder's call is a whole generation, so those have only one.
+CHECKED_CALLS = {"stateful": 1000, "other": 3, "large": 2, "decoder": 1, "voice": 1}
 
 
 @dataclass(frozen=True)
@@ -37,9 +38,11 @@ class Job:
 def prepare(entry: Entry, path: Path, threads: int, scratch: Path) -> Job:
     rng = np.random.default_rng(0)
     feeds = [entry.feeds(rng) for _ in range(CHECKED_CALLS[entry.kind])]
-    expected = run_joined(Oracle(entry, path).run, feeds)
+    expected = run_joined(Oracle(entry, path).answer, feeds)
     constants = entry.constants
     calls = [{name: value for name, value in call.items() if name not in constants} for call in feeds]
+    if entry.kind == "decoder":  # no engine is told its shapes, which change with every token
+        return Job(entry, threads, path, path, scratch, calls, expected)
     static_path = scratch / "static.onnx"
     onnx.save(_made_static(onnx.load(path), entry), static_path)
     return Job(entry, threads, path, static_path, scratch, calls, expected)

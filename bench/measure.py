@@ -10,13 +10,14 @@ from pathlib import Path
 from bench import engines
 from bench.catalog import Entry
 from bench.check import check
+from bench.decoding import GENERATED_TOKENS, generate
 from bench.job import prepare
 from bench.timing import best_microseconds
 
 
 @dataclass(frozen=True)
 class Timing:
-    microseconds: float
+    microseconds: float  # per call, or per token of a decoder
     way: str
     relative_error: float | None
 
@@ -38,7 +39,11 @@ class Result:
 def measure(entry: Entry, path: Path, engine_names: Sequence[str], threads: int, seconds: float) -> Result:
     with tempfile.TemporaryDirectory() as scratch, engines.silenced():
         job = prepare(entry, path, threads, Path(scratch))
-        ways = {(engine, way): load for engine in engine_names for way, load in engines.load(engine).WAYS.items()}
+        ways = {
+            (engine, way): load
+            for engine in engine_names
+            for way, load in engines.ways(engine, entry, generate).items()
+        }
         verdicts = {key: check(job, *key) for key in ways}
         steps = {key: load(job) for key, load in ways.items() if verdicts[key].failure is None}
 
@@ -49,7 +54,8 @@ def measure(entry: Entry, path: Path, engine_names: Sequence[str], threads: int,
             finalists.setdefault(engine, way)
         final = best_microseconds({key: steps[key] for key in finalists.items()}, job.calls, seconds)
 
-    timings = {engine: Timing(time, way, verdicts[engine, way].error) for (engine, way), time in final.items()}
+    parts = GENERATED_TOKENS if entry.kind == "decoder" else 1
+    timings = {engine: Timing(time / parts, way, verdicts[engine, way].error) for (engine, way), time in final.items()}
     failures: dict[str, str] = {}
     nearest_first = sorted(verdicts.items(), key=lambda item: item[1].error or math.inf)
     for (engine, _), verdict in nearest_first:

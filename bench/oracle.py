@@ -7,6 +7,7 @@ import numpy as np
 import onnxruntime
 
 from bench.catalog import Array, Arrays, Entry
+from bench.decoding import Advance, generate_with_logits
 
 # One call of an engine. It may write over the arrays that the last call returned.
 Step = Callable[[Arrays], Mapping[str, Array]]
@@ -23,14 +24,22 @@ class Oracle:
         options.log_severity_level = ERRORS_ONLY
         self._session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
         self._names = [output.name for output in self._session.get_outputs()]
-        self._pairs = entry.state
+        self._entry = entry
         self.state = entry.initial_state()
 
     def run(self, feeds: Arrays) -> Arrays:
         """The outputs that are not states, in the model's order."""
         outputs = dict(zip(self._names, self._session.run(None, feeds | self.state), strict=True))
-        self.state = {name: outputs.pop(output) for name, output in self._pairs.items()}
+        self.state = {name: outputs.pop(output) for name, output in self._entry.state.items()}
         return outputs
+
+    def start(self, context: Arrays) -> Advance:
+        self.state = self._entry.initial_state()
+        return lambda tokens: self.run(context | {"input_ids": tokens})["logits"]
+
+    def answer(self, feeds: Arrays) -> Arrays:
+        """What an engine is checked on: one run, or all that a decoder generates."""
+        return generate_with_logits(self.start, feeds) if self._entry.kind == "decoder" else self.run(feeds)
 
 
 def run_joined(step: Step, calls: Iterable[Arrays]) -> Arrays:

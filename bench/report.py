@@ -34,7 +34,7 @@ class Report:
         lines = [
             f"{self.cpu}; threads: {self.threads}; f32",
             ", ".join(f"{engine} {version}" for engine, version in self.versions.items()),
-            "Microseconds per call. The speedup is the fastest peer's time over Legato's.",
+            "Microseconds per call, or per token of a decoder. The speedup is the fastest peer's time over Legato's.",
             "",
             _line("model", columns),
             _line("-" * NAME_WIDTH, ["-" * (CELL_WIDTH - 1) + ":"] * len(columns)),

@@ -6,9 +6,12 @@ import os
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Protocol, cast
 
+from bench.catalog import Arrays, Entry
+from bench.decoding import Decoder
 from bench.job import Job
 from bench.oracle import Step
 
@@ -17,11 +20,13 @@ ENGINES = ("legato", *PEERS)
 
 # Loads a job's model, and returns the call that steps a new stream of it.
 Way = Callable[[Job], Step]
+DecoderWay = Callable[[Job], Decoder]
 
 
 class Engine(Protocol):
     # No one way of calling a peer is the quickest on every model, or even right, so all are tried.
     WAYS: Mapping[str, Way]
+    DECODER_WAYS: Mapping[str, DecoderWay]
 
     def version(self) -> str: ...
 
@@ -44,3 +49,15 @@ def silenced() -> Iterator[None]:
 def load(name: str) -> Engine:
     with silenced():
         return cast(Engine, importlib.import_module(f"{__name__}.{name}"))
+
+
+def ways(name: str, entry: Entry, generate: Callable[[Decoder, Arrays], Arrays]) -> Mapping[str, Way]:
+    """An engine's ways of calling a model. One call of a decoder is one `generate`."""
+    engine = load(name)
+    if entry.kind != "decoder":
+        return engine.WAYS
+
+    def generating(way: DecoderWay, job: Job) -> Step:
+        return partial(generate, way(job))
+
+    return {label: partial(generating, way) for label, way in engine.DECODER_WAYS.items()}

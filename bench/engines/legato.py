@@ -1,16 +1,16 @@
 """Legato, through its ordinary Python calls."""
 
-import importlib.metadata
-
 import legato
 
-from bench.engines import Way
+from bench.catalog import Arrays
+from bench.decoding import Advance, Decoder
+from bench.engines import DecoderWay, Way
 from bench.job import Job
 from bench.oracle import Step
 
 
 def version() -> str:
-    return f"{importlib.metadata.version('legato')} ({legato.cpu_targets()[0]})"
+    return f"{legato.__version__} ({legato.cpu_targets()[0]})"
 
 
 def run(job: Job) -> Step:
@@ -22,4 +22,19 @@ def run(job: Job) -> Step:
     return step
 
 
+def decoder_of(program: legato.Program) -> Decoder:
+    stream = program.stream()
+
+    def start(context: Arrays) -> Advance:
+        stream.reset()
+        return lambda tokens: stream.run(context | {"input_ids": tokens})["logits"]
+
+    return start
+
+
+def stateful_decoder(job: Job) -> Decoder:
+    return decoder_of(legato.compile(job.path, threads=job.threads, state=job.entry.state))
+
+
 WAYS: dict[str, Way] = {"run": run}
+DECODER_WAYS: dict[str, DecoderWay] = {"stateful": stateful_decoder}

@@ -2,11 +2,13 @@
 
 import itertools
 from functools import partial
+from pathlib import Path
 
 import onnxruntime
 
-from bench.catalog import Arrays
-from bench.engines import Way
+from bench.catalog import Array, Arrays
+from bench.decoding import Advance, Decoder
+from bench.engines import DecoderWay, Way
 from bench.job import Job
 from bench.oracle import ERRORS_ONLY, Step
 
@@ -24,15 +26,17 @@ def _bind(session: onnxruntime.InferenceSession, inputs: Arrays, outputs: Arrays
     return binding
 
 
-def bound(job: Job, static: bool) -> Step:
+def _session(job: Job, path: Path) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = job.threads
     options.log_severity_level = ERRORS_ONLY
     # Otherwise its threads spin on after a call, and take a core from whichever engine is timed next.
     options.add_session_config_entry("session.force_spinning_stop", "1")
-    path = job.static_path if static else job.path
-    session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+    return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
 
+
+def bound(job: Job, static: bool) -> Step:
+    session = _session(job, job.static_path if static else job.path)
     inputs = job.new_inputs() | ({} if static else job.entry.constants)
     outputs = job.new_outputs()
     # Two sets of state buffers swap roles at each call, so that no state is ever copied.
@@ -53,7 +57,27 @@ def bound(job: Job, static: bool) -> Step:
     return step
 
 
+def arrays_fed_back(job: Job) -> Decoder:
+    """`run` copies neither its inputs nor its outputs."""
+    session, pairs = _session(job, job.path), job.entry.state
+    output_names = ["logits", *pairs.values()]
+
+    def start(context: Arrays) -> Advance:
+        feeds = context | job.entry.initial_state()
+
+        def advance(tokens: Array) -> Array:
+            feeds["input_ids"] = tokens
+            outputs: list[Array] = session.run(output_names, feeds)
+            feeds.update(zip(pairs, outputs[1:], strict=True))
+            return outputs[0]
+
+        return advance
+
+    return start
+
+
 WAYS: dict[str, Way] = {
     "static shapes": partial(bound, static=True),
     "file as it is": partial(bound, static=False),  # 1.32 crashes on the static form of Silero's Ifs
 }
+DECODER_WAYS: dict[str, DecoderWay] = {"arrays fed back": arrays_fed_back}

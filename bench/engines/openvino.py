@@ -1,13 +1,15 @@
 """OpenVINO, keeping the state itself. Swapping or copying state tensors instead was never quicker."""
 
+from collections.abc import Callable
 from functools import partial
 
 import openvino
 from openvino._offline_transformations import apply_make_stateful_transformation
 from openvino._pyopenvino import InferRequest
 
-from bench.catalog import Arrays
-from bench.engines import Way
+from bench.catalog import Array, Arrays
+from bench.decoding import Advance, Decoder
+from bench.engines import DecoderWay, Way
 from bench.job import Job
 from bench.oracle import Step
 
@@ -16,23 +18,33 @@ def version() -> str:
     return str(openvino.__version__).partition("-")[0]
 
 
-def shared_tensors(job: Job, snippets: str) -> Step:
-    core = openvino.Core()
-    model = core.read_model(job.static_path)
-    if job.entry.state:
-        apply_make_stateful_transformation(model, job.entry.state)
+def _request(job: Job, model: openvino.Model, snippets: str) -> InferRequest:
     settings = {
         "INFERENCE_PRECISION_HINT": "f32",  # the default is bf16 where the CPU has it
         "PERFORMANCE_HINT": "LATENCY",
         "INFERENCE_NUM_THREADS": job.threads,
+        "KV_CACHE_PRECISION": "f32",  # the default is 8 bits
         "ENABLE_CPU_PINNING": False,  # the calling thread serves the other engines too
         "SNIPPETS_MODE": snippets,
     }
-    request = core.compile_model(model, "CPU", settings).create_infer_request()
+    return openvino.Core().compile_model(model, "CPU", settings).create_infer_request()
+
+
+def _infer(request: InferRequest) -> Callable[[], object]:
+    """The native method, without the Python wrapper that spends 2 us sorting out arguments."""
+    return partial(InferRequest.infer, request, {}, True, False)  # no new inputs, share outputs, no strings
+
+
+def shared_tensors(job: Job, snippets: str) -> Step:
+    model = openvino.Core().read_model(job.static_path)
+    if job.entry.state:
+        apply_make_stateful_transformation(model, job.entry.state)
+    request = _request(job, model, snippets)
     inputs = {name: request.get_tensor(name).data for name in job.input_names}
+    for name, joined in job.expected.items():
+        request.get_tensor(name).shape = joined.shape[1:]  # one that depends on the data has no memory until then
     outputs = {name: request.get_tensor(name).data for name in job.expected}
-    # The native method, without the Python wrapper that spends 2 us sorting out arguments.
-    infer = partial(InferRequest.infer, request, {}, True, False)  # no new inputs, share outputs, no strings
+    infer = _infer(request)
 
     def step(feeds: Arrays) -> Arrays:
         for name, value in feeds.items():
@@ -43,8 +55,64 @@ def shared_tensors(job: Job, snippets: str) -> Step:
     return step
 
 
+def stateful_decoder(job: Job, snippets: str) -> Decoder:
+    model, pairs = openvino.Core().read_model(job.path), job.entry.state
+    # A state starts with its open axes empty, so all but the one that grows must be fixed.
+    model.reshape({name: [size or -1 for size in job.entry.shapes[name]] for name in pairs})
+    apply_make_stateful_transformation(model, pairs)
+    request = _request(job, model, snippets)
+    infer = _infer(request)
+
+    def advance(tokens: Array) -> Array:
+        request.set_tensor("input_ids", openvino.Tensor(tokens))
+        infer()
+        logits: Array = request.get_tensor("logits").data
+        return logits
+
+    def start(context: Arrays) -> Advance:
+        request.reset_state()
+        for name, value in context.items():
+            request.set_tensor(name, openvino.Tensor(value, shared_memory=True))
+        return advance
+
+    return start
+
+
+def tensors_fed_back(job: Job, snippets: str) -> Decoder:
+    """Two requests take turns, each reading the other's caches where they lie."""
+    compiled = _request(job, openvino.Core().read_model(job.path), snippets).get_compiled_model()
+    requests = [compiled.create_infer_request() for _ in range(2)]
+    pairs = job.entry.state
+
+    def advance(tokens: Array) -> Array:
+        request, following = requests
+        request.set_tensor("input_ids", openvino.Tensor(tokens))
+        _infer(request)()
+        for name, output in pairs.items():
+            following.set_tensor(name, request.get_tensor(output))
+        requests.reverse()
+        logits: Array = request.get_tensor("logits").data
+        return logits
+
+    def start(context: Arrays) -> Advance:
+        for request in requests:
+            for name, value in context.items():
+                request.set_tensor(name, openvino.Tensor(value, shared_memory=True))
+        for name, value in job.entry.initial_state().items():
+            requests[0].set_tensor(name, openvino.Tensor(value))
+        return advance
+
+    return start
+
+
 # Snippets are its generated code for fused operators: a gain of 25% on some models and a loss of 5% on others.
 WAYS: dict[str, Way] = {
     "snippets": partial(shared_tensors, snippets="ENABLE"),
     "no snippets": partial(shared_tensors, snippets="DISABLE"),
+}
+DECODER_WAYS: dict[str, DecoderWay] = {
+    "stateful, snippets": partial(stateful_decoder, snippets="ENABLE"),
+    "stateful, no snippets": partial(stateful_decoder, snippets="DISABLE"),
+    "tensors fed back, snippets": partial(tensors_fed_back, snippets="ENABLE"),
+    "tensors fed back, no snippets": partial(tensors_fed_back, snippets="DISABLE"),
 }

@@ -1,0 +1,45 @@
+"""The command-line options that choose models, which the commands here share."""
+
+import argparse
+from collections.abc import Sequence
+from pathlib import Path
+
+from bench.catalog import CACHE, KINDS, MODELS, Entry
+
+SHARED_MODELS = Path(__file__).resolve().parents[2] / "shared" / "models"
+
+
+def _folder(text: str) -> Path:
+    if not Path(text).is_dir():
+        raise argparse.ArgumentTypeError(f"{text} is not a folder")
+    return Path(text)
+
+
+def add_folder_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--models",
+        type=_folder,
+        default=SHARED_MODELS,
+        metavar="DIR",
+        help=f"holds NAME/model.onnx (default: ../shared/models); a model that is not there is made in {CACHE}",
+    )
+
+
+def parse_with_models(
+    parser: argparse.ArgumentParser, default_kinds: Sequence[str]
+) -> tuple[argparse.Namespace, list[Entry]]:
+    """Parses the command line, with the options that choose models added, and returns the chosen ones too."""
+    parser.epilog = f"models: {', '.join(MODELS)}"
+    parser.add_argument("names", nargs="*", metavar="MODEL", help=f"default: the kinds {', '.join(default_kinds)}")
+    parser.add_argument("--kind", choices=[*KINDS, "all"], help="only the models of this kind")
+    add_folder_option(parser)
+
+    arguments = parser.parse_args()
+    if unknown := [name for name in arguments.names if name not in MODELS]:
+        parser.error(f"unknown model {', '.join(unknown)}; choose from {', '.join(MODELS)}")
+    kind = arguments.kind or ("all" if arguments.names else None)
+    kinds = {None: default_kinds, "all": KINDS}.get(kind, [arguments.kind])
+    entries = [MODELS[name] for name in arguments.names or MODELS if MODELS[name].kind in kinds]
+    if not entries:
+        parser.error(f"none of those models is of the kind {kind}")
+    return arguments, entries
