@@ -36,7 +36,8 @@ nb::object converted(nb::handle object, std::optional<DType> wanted, std::string
     PyObject* array =
         PyArray_CheckFromAny(object.ptr(), type, 0, 0, NPY_ARRAY_CARRAY_RO | NPY_ARRAY_NOTSWAPPED, nullptr);
     if (array == nullptr)
-      throw Error("'" + std::string(name) + "' is not an array: " + nb::str(nb::python_error().value()).c_str());
+      throw Error("'" + std::string(name) +
+                  "' is not an array: " + nb::str("{}").format(nb::python_error().value()).c_str());
     return nb::steal(array);
   };
   nb::object array = convert(nullptr);
@@ -63,14 +64,14 @@ Array::Array(nb::handle object, std::optional<DType> wanted, std::string_view na
   PyArrayObject* array = as_array(array_);
   const auto dtype = dtype_of(array);
   if (!dtype)
-    throw Error("'" + std::string(name) + "' has elements of type " + nb::str(array_.attr("dtype")).c_str() +
+    throw Error("'" + std::string(name) + "' has elements of type " + nb::str("{.dtype}").format(array_).c_str() +
                 ", which is not supported");
   view_ = {*dtype, {PyArray_DIMS(array), static_cast<std::size_t>(PyArray_NDIM(array))}, PyArray_DATA(array)};
 }
 
 std::pair<nb::object, void*> new_array(DType dtype, std::span<const Index> shape) {
   PyObject* array = PyArray_SimpleNew(static_cast<int>(shape.size()), shape.data(), type_number(dtype));
-  if (array == nullptr) throw nb::python_error();
+  if (array == nullptr) throw Error(nb::str("out of memory: {}").format(nb::python_error().value()).c_str());
   return {nb::steal(array), PyArray_DATA(as_array(array))};
 }
 

@@ -78,6 +78,7 @@ class Call final : public OutputSink {
   }
 
   void* place(std::size_t output, DType dtype, std::span<const Index> shape) override {
+    unlocked_.reset();
     const auto [array, data] = new_array(dtype, shape);
     const nb::str& name = owner_.output_names[output];
     if (results_.contains(name)) shadowed_.emplace_back(results_[name]);  // A file may list an output twice.

@@ -137,12 +137,13 @@ class Outputs {
   std::vector<Entry> entries_;
 };
 
-/// Says where each output goes once its shape is known. It is asked, in order, before any work.
+/// Says where each output goes. It is asked in order: before the computation, or after it if tensor
+/// data decides the shapes.
 class OutputSink {
  public:
   virtual ~OutputSink() = default;
   virtual void* place(std::size_t output, DType dtype, std::span<const Index> shape) = 0;
-  /// Called when every output has its place and the computation starts.
+  /// Called when the computation starts.
   virtual void ready() {}
 };
 

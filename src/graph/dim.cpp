@@ -154,8 +154,9 @@ bool Dim::grows_with(int symbol) const {
 Index Dim::evaluate(Symbols& symbols) const {
   const auto value_of = [&](const Atom& atom) {
     if (atom.kind == Atom::symbol) {
-      symbols.read_.at(atom.last_symbol) = true;
-      return symbols.values_[atom.last_symbol];
+      Symbols::Entry& entry = symbols.entry(atom.last_symbol);
+      entry.was_read = true;
+      return entry.value;
     }
     if (const auto known = symbols.known_.find(atom.hash); known != symbols.known_.end()) return known->second;
     const Index a = atom.a.evaluate(symbols);
@@ -173,6 +174,29 @@ Index Dim::evaluate(Symbols& symbols) const {
     total = sum(total, value);
   }
   return total;
+}
+
+Symbols::Entry& Symbols::entry(int symbol) {
+  if (symbol >= std::ssize(entries_)) entries_.resize(symbol + 1);
+  return entries_[symbol];
+}
+
+void Symbols::set(int symbol, Index value) {
+  if (std::exchange(entry(symbol).value, value) != value) known_.clear();
+}
+
+Symbols Symbols::unread() const {
+  Symbols copy;
+  for (const Entry& own : entries_) copy.entries_.push_back({own.value});
+  return copy;
+}
+
+bool Symbols::agrees_where_read(const Symbols& other) const {
+  for (std::size_t i = 0; i < entries_.size(); ++i) {
+    const Entry theirs = i < other.entries_.size() ? other.entries_[i] : Entry();
+    if (entries_[i].was_read && entries_[i].value != theirs.value) return false;
+  }
+  return true;
 }
 
 Dim operator+(const Dim& a, const Dim& b) {

@@ -75,18 +75,21 @@ inline Dim is_equal(const Dim& a, const Dim& b) { return 1 - is_less(a, b) - is_
 /// The symbols' values for one call. It notes which ones were read, as only those tell calls apart.
 class Symbols {
  public:
-  explicit Symbols(std::size_t count) : values_(count, 1), read_(count) {}
-
-  void set(int symbol, Index value) {
-    values_.at(symbol) = value;
-    known_.clear();
-  }
-  bool was_read(int symbol) const { return read_.at(symbol); }
+  void set(int symbol, Index value);
+  bool was_read(int symbol) const { return symbol < std::ssize(entries_) && entries_[symbol].was_read; }
+  /// The same values, with none of them read yet.
+  Symbols unread() const;
+  bool agrees_where_read(const Symbols& other) const;
 
  private:
   friend class Dim;
-  std::vector<Index> values_;
-  std::vector<bool> read_;
+  struct Entry {
+    Index value = 1;  // Of a symbol that was never set.
+    bool was_read = false;
+  };
+  Entry& entry(int symbol);
+
+  std::vector<Entry> entries_;
   std::unordered_map<std::uint64_t, Index> known_;  // Expressions share subtrees; evaluate each once.
 };
 

@@ -5,14 +5,16 @@
 
 namespace legato {
 
-const Tensor& Value::tensor() {
-  if (tensor_) return *tensor_;
-  require(is_constant(), "'{}' is not known at compile time", node->name);
-
-  // Only what was asked for is kept; the steps on the way to it are dropped at the end.
+Tensor compute(Value& value, const std::function<std::optional<Tensor>(Value&)>& given,
+               const std::function<Op(const Op&)>& without_symbols) {
   std::unordered_map<const Value*, Tensor> computed;
-  const auto is_missing = [&](const Value* value) { return !value->tensor_ && !computed.contains(value); };
-  for (Values pending{this}; !pending.empty();) {
+  const auto is_missing = [&](Value* wanted) {
+    if (computed.contains(wanted)) return false;
+    const auto tensor = given(*wanted);
+    if (tensor) computed[wanted] = *tensor;
+    return !tensor;
+  };
+  for (Values pending(is_missing(&value) ? 1 : 0, &value); !pending.empty();) {
     Node& next = *pending.back()->node;
     if (const auto missing = std::ranges::find_if(next.inputs, is_missing); missing != next.inputs.end()) {
       pending.push_back(*missing);
@@ -20,23 +22,33 @@ const Tensor& Value::tensor() {
     }
     pending.pop_back();
     std::vector<Tensor> inputs;
-    for (const Value* input : next.inputs) inputs.push_back(input->tensor_ ? *input->tensor_ : computed.at(input));
-    const auto results = within([&] { return next.name; }, [&] { return evaluate(next.op, inputs); });
+    for (const Value* input : next.inputs) inputs.push_back(computed.at(input));
+    const auto results = within([&] { return next.name; }, [&] { return evaluate(without_symbols(next.op), inputs); });
     for (std::size_t i = 0; i < results.size(); ++i) computed[&next.outputs[i]] = results[i];
   }
-  return tensor_.emplace(computed.at(this));
+  return computed.at(&value);
 }
 
-std::vector<Type> Node::input_types() const {
+const Tensor& Value::tensor() {
+  if (tensor_) return *tensor_;
+  require(is_constant(), "'{}' is not known at compile time", node->name);
+  // Only what was asked for is kept; the steps on the way to it are dropped.
+  return tensor_.emplace(
+      compute(*this, [](const Value& value) { return value.tensor_; }, [](const Op& op) { return op; }));
+}
+
+std::vector<Type> types_of(const Values& values) {
   std::vector<Type> types;
-  types.reserve(inputs.size());
-  for (const Value* input : inputs) types.push_back(input->type);
+  types.reserve(values.size());
+  for (const Value* value : values) types.push_back(value->type);
   return types;
 }
 
 Node& Graph::add(Op op, Values inputs, std::string name) {
+  constexpr std::size_t kMaxNodes = 1 << 21;
+  require(owned_.size() < kMaxNodes, "the graph has more than {} nodes", kMaxNodes);
   auto node = std::make_unique<Node>(Node{std::move(op), std::move(name), std::move(inputs), {}});
-  for (Type& type : infer(node->op, node->input_types())) {
+  for (Type& type : infer(node->op, legato::types_of(node->inputs))) {
     Value& value = node->outputs.emplace_back();
     value.node = node.get();
     value.type = std::move(type);
@@ -47,7 +59,7 @@ Node& Graph::add(Op op, Values inputs, std::string name) {
 
 void Graph::keep(Node& node) {
   auto known = has_symbols(node.op) ? Value::at_bind : Value::at_compile;
-  if (std::holds_alternative<op::Input>(node.op)) known = Value::at_run;
+  if (op_as<op::Input>(node.op) || op_as<op::Control>(node.op)) known = Value::at_run;
   for (const Value* input : node.inputs) known = std::max(known, input->known);
   for (Value& output : node.outputs) output.known = known;
   order_.push_back(&node);
@@ -60,6 +72,8 @@ void Graph::prune() {
     for (Value* result : *results) ++result->users;
 
   const auto is_dead = [](const auto& node) {
+    const auto* control = op_as<op::Control>(node->op);
+    if (control && !control->defines.empty()) return false;  // Later shapes may rest on its symbols.
     return std::ranges::all_of(node->outputs, [](const Value& output) { return output.users == 0; });
   };
   for (auto node = order_.rbegin(); node != order_.rend(); ++node) {
@@ -98,7 +112,7 @@ BoundGraph::BoundGraph(const Graph& graph, Symbols& symbols) {
   for (const Node* node : graph.nodes()) {
     within([&] { return node->name; },
            [&] {
-             nodes_.push_back({node, with_symbols_bound(node->op, symbols)});
+             nodes_.push_back({node, with_dims(node->op, [&](const Dim& dim) { return dim.evaluate(symbols); })});
              std::ranges::move(infer(nodes_.back().op, types_of(node->inputs)), std::back_inserter(types_));
            });
   }

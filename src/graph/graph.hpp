@@ -50,7 +50,6 @@ struct Node {
   Values inputs;
   std::vector<Value> outputs;
 
-  std::vector<Type> input_types() const;
   Value* output() { return outputs.data(); }
 };
 
@@ -60,6 +59,12 @@ const T* Value::made_by() const {
 }
 
 inline Value* Value::input(std::size_t index) const { return node->inputs.at(index); }
+
+std::vector<Type> types_of(const Values& values);
+
+/// Evaluates the nodes behind a value by reference, as far back as the values that are `given`.
+Tensor compute(Value& value, const std::function<std::optional<Tensor>(Value&)>& given,
+               const std::function<Op(const Op&)>& without_symbols);
 
 /// Nodes in an order in which they can run. It is not safe to share between threads while its
 /// constants are still being asked for.

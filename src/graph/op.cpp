@@ -82,8 +82,8 @@ bool has_symbols(Op op) {
   return found;
 }
 
-Op with_symbols_bound(Op op, Symbols& symbols) {
-  for_each_dim(op, [&](Dim& dim) { dim = dim.evaluate(symbols); });
+Op with_dims(Op op, const std::function<Index(const Dim&)>& value_of) {
+  for_each_dim(op, [&](Dim& dim) { dim = value_of(dim); });
   return op;
 }
 

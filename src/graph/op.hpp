@@ -1,8 +1,10 @@
 // Any core operator, and the questions that passes and devices ask of one. See ops/facts.hpp.
 #pragma once
 
+#include <functional>
 #include <variant>
 
+#include "graph/ops/control.hpp"
 #include "graph/ops/movement.hpp"
 #include "graph/ops/pointwise.hpp"
 #include "graph/ops/products.hpp"
@@ -19,7 +21,8 @@ using Op = std::variant<op::Input, op::Constant, op::Dims, op::Iota,            
                         op::Concat, op::Pad, op::Gather, op::ScatterND,                     //
                         op::MatMul, op::Conv, op::ConvTranspose, op::Pool, op::Dft,         //
                         op::Reduce, op::ArgReduce, op::CumSum, op::Softmax, op::Normalize,  //
-                        op::Recurrent>;
+                        op::Recurrent,                                                      //
+                        op::Measure, op::If, op::Loop>;
 
 /// The operator as `T`, which may be a base such as `op::Pointwise`; null if it is something else.
 template <class T, class AnyOp>
@@ -41,7 +44,8 @@ Reach reach(const Op& op, Types inputs, std::size_t input, int axis);
 bool is_parameter(const Op& op, std::size_t input);
 bool moves(const Op& op, std::size_t input);
 bool has_symbols(Op op);
-Op with_symbols_bound(Op op, Symbols& symbols);
+/// The operator with numbers in place of its symbolic attributes.
+Op with_dims(Op op, const std::function<Index(const Dim&)>& value_of);
 Op with_stream_axis(Op op, const Dim& streams);
 
 }  // namespace legato

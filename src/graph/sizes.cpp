@@ -7,11 +7,6 @@ namespace {
 
 using Sizes = std::vector<Dim>;
 
-bool can_hold_sizes(const Type& type) {
-  constexpr Index kMaxSizes = 256;
-  return !is_float(type.dtype) && type.is_static() && product(type.shape).value() <= kMaxSizes;
-}
-
 /// Runs the operator on the numbers of the elements, to see where each ends up.
 std::optional<Sizes> rearranged(const Op& op, const Values& inputs) {
   Sizes pool;
@@ -106,6 +101,11 @@ std::optional<Sizes> reduced(const op::Reduce& reduce, Value& input) {
 }
 
 }  // namespace
+
+bool can_hold_sizes(const Type& type) {
+  constexpr Index kMaxSizes = 256;
+  return !is_float(type.dtype) && type.is_static() && product(type.shape).value() <= kMaxSizes;
+}
 
 std::optional<Sizes> sizes_in(Value& value) {
   if (!value.is_constant() || !can_hold_sizes(value.type)) return value.sizes;

@@ -5,6 +5,8 @@
 
 namespace legato {
 
+bool can_hold_sizes(const Type& type);
+
 /// The elements of a small integer or boolean value, if they are constant or follow from symbols.
 std::optional<std::vector<Dim>> sizes_in(Value& value);
 

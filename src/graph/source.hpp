@@ -1,16 +1,11 @@
 #pragma once
 
-#include <functional>
 #include <legato/legato.hpp>
 
+#include "graph/assumptions.hpp"
 #include "graph/builder.hpp"
 
 namespace legato {
-
-/// Settles a condition on symbols that the graph's structure depends on, such as that of an `If`.
-/// The graph then holds only for calls on which the answer is the same. Conditions are worded so
-/// that true is the usual answer.
-using Decide = std::function<bool(const Dim& condition)>;
 
 /// What a `Model` holds: the means to build its graph for given inputs.
 class detail::Source {
@@ -24,7 +19,7 @@ class detail::Source {
   /// Throws, naming them all, if any operators cannot be built.
   virtual void require_supported() const = 0;
   /// Adds the model's nodes, given one value for each input, and returns its outputs.
-  virtual Values build(Graph& graph, const Values& arguments, const Decide& decide) const = 0;
+  virtual Values build(Graph& graph, const Values& arguments, Assumptions& assumptions) const = 0;
 };
 
 }  // namespace legato

@@ -17,6 +17,13 @@ class AlignedBytes {
   AlignedBytes() = default;
   explicit AlignedBytes(Index size);
 
+  /// Makes room for at least `size` bytes, and loses the contents if that takes more.
+  void grow_to(Index size) {
+    if (size <= size_) return;
+    *this = {};
+    *this = AlignedBytes(size);
+  }
+
   std::byte* data() const { return bytes_.get(); }
   Index size() const { return size_; }
 

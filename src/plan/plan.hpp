@@ -14,9 +14,7 @@ struct Regions {
   static int input(int i) { return 2 + i; }
   int output(int i) const { return input(inputs + i); }
   int state(int stream) const { return output(outputs + stream); }
-  /// The same block as `state`, unless a state changes shape.
-  int next_state(int stream) const { return state(streams + stream); }
-  int count() const { return next_state(streams); }
+  int count() const { return state(streams); }
 };
 
 /// Everything about one call that its shapes decide. Inputs and outputs are dense, and hold the
@@ -29,7 +27,7 @@ class Plan {
 
   Regions regions;
   std::vector<Type> outputs;  ///< For one stream.
-  /// One object, unless a state changes shape.
+  /// One object, unless a state changes shape. Even then both give an element the same place.
   std::shared_ptr<const StateLayout> state, next_state;
   Index scratch_bytes = 0;
   /// Whether some values of the inputs, such as an index out of range, can make it throw.
@@ -37,8 +35,8 @@ class Plan {
 
   void set_states(std::span<const Type> now, std::span<const Type> next,
                   std::span<const std::optional<int>> innermost = {}) {
-    state = std::make_shared<const StateLayout>(now, innermost);
-    next_state = std::ranges::equal(now, next) ? state : std::make_shared<const StateLayout>(next, innermost);
+    state = std::make_shared<const StateLayout>(now, next, innermost);
+    next_state = std::ranges::equal(now, next) ? state : std::make_shared<const StateLayout>(next, now, innermost);
   }
 };
 

@@ -19,8 +19,11 @@ struct StateLayout {
   std::vector<Slot> slots;
   Index bytes = 0;
 
-  /// `innermost` names an axis of each state that is to be contiguous, if not the last.
-  explicit StateLayout(std::span<const Type> states, std::span<const std::optional<int>> innermost = {});
+  explicit StateLayout(std::span<const Type> states) : StateLayout(states, states, {}) {}
+  /// An axis whose length differs in `others` gets room for both and to spare, so that a state can
+  /// grow where it lies. `innermost` names an axis of each that is to be contiguous, if not the last.
+  StateLayout(std::span<const Type> states, std::span<const Type> others,
+              std::span<const std::optional<int>> innermost);
 
   std::vector<Type> types() const;
   bool operator==(const StateLayout&) const = default;

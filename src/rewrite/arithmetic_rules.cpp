@@ -60,6 +60,15 @@ Value* merge_biases(Builder& b, Value* y) {
   return b.add(inner->variable, b.add(inner->constant, outer->constant));
 }
 
+/// a (b c) = (a c) b for a number c, where b is longer: attention then leaves its cached keys alone.
+Value* scale_shorter_operand(Builder& b, Value* y) {
+  const auto scaled = y->made_by<op::MatMul>() ? match_constant(y->input(1), Binary::mul) : std::nullopt;
+  if (!scaled || !single_value(*scaled->constant) || y->input(1)->users > 1) return nullptr;
+  const Dim excess = y->dim(-1) - y->dim(-2);
+  if (excess.lowest() < 0 || excess == 0) return nullptr;
+  return b.matmul(b.mul(y->input(0), scaled->constant), scaled->variable);
+}
+
 Value* expand_power(Builder& b, Value* y) {
   const auto power = match_constant(y, Binary::pow);
   if (!power || !is_float(y->dtype())) return nullptr;
@@ -77,6 +86,7 @@ Value* expand_power(Builder& b, Value* y) {
 
 std::span<const Rule> arithmetic_rules() {
   static constexpr std::array kRules{Rule{"scale_weights", scale_weights}, Rule{"merge_biases", merge_biases},
+                                     Rule{"scale_shorter_operand", scale_shorter_operand},
                                      Rule{"expand_power", expand_power}};
   return kRules;
 }

@@ -24,7 +24,7 @@ Value* narrow_producer(Builder& b, Value* y) {
   const auto* slice = y->made_by<op::Slice>();
   if (!slice || y->input(0)->users > 1) return nullptr;
   const Node& producer = *y->input(0)->node;
-  const std::vector<Type> types = producer.input_types();
+  const std::vector<Type> types = types_of(producer.inputs);
 
   Op narrowed = producer.op;
   Values inputs = producer.inputs;

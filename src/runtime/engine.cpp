@@ -1,24 +1,12 @@
 #include "runtime/engine.hpp"
 
+#include <cstring>
+
 namespace legato {
 namespace {
 
-constexpr std::size_t kMaxVariants = 16;
-constexpr std::size_t kMaxBindings = 32;
 /// A group's scratch memory and states should stay in a core's own cache.
 constexpr Index kGroupBytes = Index{512} << 10;
-
-/// The first entry that matches, or a new one, which then leads a list of bounded length.
-template <class List, class Matches, class Make>
-auto find_or_add(List& list, std::size_t limit, const Matches& matches, const Make& make) {
-  if (const auto found = std::ranges::find_if(list, matches); found != list.end()) {
-    list.splice(list.begin(), list, found);
-  } else {
-    list.push_front(make());
-    if (list.size() > limit) list.pop_back();
-  }
-  return list.front();
-}
 
 Binding::Array array_of(const TensorView& tensor) {
   return {tensor.dtype, {tensor.shape.begin(), tensor.shape.end()}, static_cast<Index>(tensor.bytes())};
@@ -42,11 +30,16 @@ std::optional<Extents> fixed_shape(const Port& port) {
   return shape;
 }
 
+void require_next_state(const Port& state, const Extents& shape) {
+  if (!fits(state, shape)) fail("state '{}' is {}, but would become {}", state.name, to_string(state), shape);
+}
+
 bool Binding::accepts(std::span<const TensorView> tensors) const {
   return std::ranges::equal(inputs, tensors, [](const Array& array, const TensorView& tensor) {
     return array.dtype == tensor.dtype &&
            std::ranges::equal(array.shape, tensor.shape, [](Index a, Index b) { return a == b; }) &&
-           (!array.value || (tensor.data != nullptr && *array.value == scalar_value(tensor)));
+           (array.contents.empty() ||
+            (tensor.data != nullptr && std::memcmp(array.contents.data(), tensor.data, array.bytes) == 0));
   });
 }
 
@@ -54,25 +47,37 @@ namespace detail {
 
 Engine::Engine(const Model& model, const Options& options)
     : signature_(model.source(), options), device_(open_device(options.device)) {
-  Trace trace = signature_.probe();
-  learn_interface(trace);
-  const bool is_only_variant = trace.guards.empty();
-  variants_.push_back(lower(std::move(trace)));
+  std::optional<Trace> trace = signature_.probe();
+  const bool has_one_variant = trace && trace->guards.empty();
+  if (trace) {
+    learn_interface(*trace);
+    variants_.add(lower(std::move(*trace)));
+  } else {
+    for (const Port& state : signature_.states) {
+      const auto shape = fixed_shape(state);
+      if (!shape) fail("the graph depends on the values of its inputs, so state '{}' needs a fixed shape", state.name);
+      initial_types_.push_back(type_of({state.dtype, *shape, nullptr}));
+    }
+    growing_axes_.resize(initial_types_.size());
+  }
 
-  Symbols symbols = signature_.default_symbols();
+  Symbols symbols;
   std::vector<Type> states;
   for (std::size_t i = 0; i < initial_types_.size(); ++i) states.push_back(initial_type(i, symbols));
   initial_layout_ = std::make_shared<const StateLayout>(states);
+  if (has_one_variant) bind_only_call();
+}
 
-  // Where there is only one kind of call, even the first finds its plan ready.
+/// Where there is only one kind of call, even the first finds its plan ready.
+void Engine::bind_only_call() {
   std::vector<Extents> shapes;
   std::vector<TensorView> inputs;
-  for (std::size_t i = 0; i < signature_.inputs.size(); ++i) {
-    auto shape = fixed_shape(signature_.inputs[i]);
-    if (!shape || signature_.value_symbol(i)) return;
-    inputs.emplace_back(signature_.inputs[i].dtype, shapes.emplace_back(std::move(*shape)), nullptr);
+  for (const Port& input : signature_.inputs) {
+    auto shape = fixed_shape(input);
+    if (!shape || (!is_float(input.dtype) && element_count(*shape) <= kMaxSmallInput)) return;
+    inputs.emplace_back(input.dtype, shapes.emplace_back(std::move(*shape)), nullptr);
   }
-  if (is_only_variant) bind(inputs, states);
+  bind(inputs, initial_layout_->types());
 }
 
 void Engine::learn_interface(const Trace& trace) {
@@ -83,7 +88,8 @@ void Engine::learn_interface(const Trace& trace) {
       Dim& dim = initial.shape[axis];
       const Dim& next = trace.graph.next_states[i]->dim(axis);
       if (!signature_.is_state_symbol(dim.last_symbol())) continue;
-      if (next != dim && next.grows_with(dim.last_symbol())) growing.push_back(axis);
+      if ((next != dim && next.grows_with(dim.last_symbol())) || signature_.is_late_symbol(next.last_symbol()))
+        growing.push_back(axis);
       dim = contains(growing, axis) ? 0 : next;
     }
   }
@@ -98,8 +104,14 @@ void Engine::learn_interface(const Trace& trace) {
 }
 
 std::shared_ptr<Variant> Engine::lower(Trace trace) const {
-  return std::make_shared<Variant>(
-      Variant{std::move(trace.guards), device_->lower(std::move(trace.graph), signature_.stream_count())});
+  auto variant = std::make_shared<Variant>(Variant{std::move(trace.guards)});
+  const Dim streams = signature_.stream_count();
+  trace.graph.prune();
+  if (Routine::is_needed_for(trace.graph))
+    variant->routine =
+        std::make_unique<Routine>(trace.graph, *device_, streams, static_cast<int>(signature_.inputs.size()));
+  else variant->executable = device_->lower(std::move(trace.graph), streams);
+  return variant;
 }
 
 std::shared_ptr<const StateLayout> Engine::initial_layout() const {
@@ -113,12 +125,16 @@ Type Engine::initial_type(std::size_t state, Symbols& symbols) const {
   return type;
 }
 
+Trace Engine::trace_for(Symbols& symbols) const {
+  return signature_.trace([&](const Dim& expression, bool) { return expression.evaluate(symbols); });
+}
+
 std::shared_ptr<Variant> Engine::variant_for(Symbols& symbols) const {
-  const Decide decide = [&](const Dim& condition) { return condition.evaluate(symbols) != 0; };
-  const auto passes = [&](const Trace::Guard& guard) { return decide(guard.condition) == guard.holds; };
-  return find_or_add(
-      variants_, kMaxVariants, [&](const auto& variant) { return std::ranges::all_of(variant->guards, passes); },
-      [&] { return lower(signature_.trace(decide)); });
+  const auto passes = [&](const Assumptions::Guard& guard) {
+    return guard.expression.evaluate(symbols) == guard.value;
+  };
+  return variants_.find_or_add([&](const auto& variant) { return std::ranges::all_of(variant->guards, passes); },
+                               [&] { return lower(trace_for(symbols)); });
 }
 
 Regions Engine::regions_for(Index streams) const {
@@ -126,36 +142,50 @@ Regions Engine::regions_for(Index streams) const {
           static_cast<int>(streams)};
 }
 
+void Engine::add_plan(Binding& binding, Types states) const {
+  Executable& executable = *binding.variant_->executable;
+  try {
+    binding.plans_[0] = executable.bind(binding.symbols_, regions_for(1), states);
+  } catch (const Error&) {
+    // The graph as imported says the same in the model's own nodes and shapes.
+    Graph plain = trace_for(binding.symbols_).graph;
+    plain.prune();
+    const BoundGraph checked(plain, binding.symbols_);
+    throw;
+  }
+  binding.is_bound_[0] = true;
+  const Plan& plan = binding.plan();
+  for (std::size_t i = 0; i < states.size(); ++i)
+    require_next_state(signature_.states[i], plan.next_state->slots[i].shape);
+
+  binding.state = plan.state;
+  for (const Type& type : plan.outputs) binding.outputs.push_back(array_of({type.dtype, type.extents(), nullptr}));
+  // A growing state is read where it lies, which a group could not do.
+  if (executable.takes_groups() && plan.state == plan.next_state) {
+    const Index fitting = kGroupBytes / (plan.scratch_bytes + plan.state->bytes + 1);
+    binding.largest_group =
+        static_cast<Index>(std::bit_floor<std::uint64_t>(std::clamp<Index>(fitting, 1, Binding::kMaxGroup)));
+  }
+}
+
 std::shared_ptr<const Binding> Engine::new_binding(std::span<const TensorView> inputs, Types states,
                                                    Symbols symbols) const {
   signature_.read_states(states, symbols);
   const std::shared_ptr<Binding> binding(new Binding(std::move(symbols)));
   binding->variant_ = variant_for(binding->symbols_);
-  Executable& executable = *binding->variant_->executable;
-  binding->plans_[0] = executable.bind(binding->symbols_, regions_for(1), states);
-  binding->is_bound_[0] = true;
-  const Plan& plan = binding->plan();
+  if (binding->routine()) binding->state = std::make_shared<const StateLayout>(states);
+  else add_plan(*binding, states);
 
-  for (std::size_t i = 0; i < states.size(); ++i) {
-    const Extents& next = plan.next_state->slots[i].shape;
-    if (!fits(signature_.states[i], next))
-      fail("state '{}' is {}, but would become {}", signature_.states[i].name, to_string(signature_.states[i]), next);
-  }
   for (std::size_t i = 0; i < inputs.size(); ++i) {
-    binding->inputs.push_back(array_of(inputs[i]));
-    if (const auto symbol = signature_.value_symbol(i); symbol && binding->symbols_.was_read(*symbol)) {
-      require(inputs[i].data != nullptr, "the plan depends on the value of input '{}'; make it a constant",
-              signature_.inputs[i].name);
-      binding->inputs.back().value = scalar_value(inputs[i]);
-    }
+    Binding::Array& array = binding->inputs.emplace_back(array_of(inputs[i]));
+    if (!signature_.depends_on_values(i, binding->symbols_)) continue;
+    const auto* data = static_cast<const std::byte*>(inputs[i].data);
+    require(data != nullptr, "the plan depends on the value of input '{}'; make it a constant",
+            signature_.inputs[i].name);
+    array.contents.assign(data, data + array.bytes);
   }
-  for (const Type& type : plan.outputs) binding->outputs.push_back(array_of({type.dtype, type.extents(), nullptr}));
-  if (executable.takes_groups()) {
-    const Index fitting = kGroupBytes / (plan.scratch_bytes + plan.state->bytes + 1);
-    binding->largest_group =
-        static_cast<Index>(std::bit_floor<std::uint64_t>(std::clamp<Index>(fitting, 1, Binding::kMaxGroup)));
-  }
-  if (has_types(*initial_layout_, states)) initial_layout_ = plan.state;
+  if (has_types(*initial_layout_, states) && binding->state->bytes == initial_layout_->bytes)
+    initial_layout_ = binding->state;
   return binding;
 }
 
@@ -170,9 +200,8 @@ std::shared_ptr<const Binding> Engine::bind(std::span<const TensorView> inputs, 
     return fmt::format("with {}", parts.empty() ? "no inputs" : comma_list(parts));
   };
   const std::scoped_lock lock(mutex_);
-  return find_or_add(
-      bindings_, kMaxBindings,
-      [&](const auto& binding) { return binding->accepts(inputs) && has_types(*binding->plan().state, states); },
+  return bindings_.find_or_add(
+      [&](const auto& binding) { return binding->accepts(inputs) && has_types(*binding->state, states); },
       [&] {
         Symbols symbols = signature_.read_inputs(inputs);
         return within(describe_call, [&] { return new_binding(inputs, states, std::move(symbols)); });

@@ -2,21 +2,23 @@
 #pragma once
 
 #include <atomic>
-#include <list>
 #include <mutex>
 
-#include "runtime/device.hpp"
+#include "runtime/recent.hpp"
+#include "runtime/routine.hpp"
 #include "runtime/signature.hpp"
 
 namespace legato {
 
 /// The model lowered for the calls that pass some guards.
 struct Variant {
-  std::vector<Trace::Guard> guards;
+  std::vector<Assumptions::Guard> guards;
+  // One of the two.
   std::unique_ptr<Executable> executable;
+  std::unique_ptr<Routine> routine;
 };
 
-/// One kind of call: certain shapes, and values of the scalar inputs that matter.
+/// One kind of call: certain shapes, and values of the small inputs that matter.
 class Binding {
  public:
   /// Streams run in groups of a power of two, up to this.
@@ -26,12 +28,15 @@ class Binding {
     DType dtype;
     Extents shape;
     Index bytes;
-    std::optional<Index> value;  ///< Of a scalar input that the plan depends on.
+    std::vector<std::byte> contents;  ///< Of a small input that the plan depends on.
   };
   std::vector<Array> inputs, outputs;  ///< For one stream.
+  std::shared_ptr<const StateLayout> state;
   Index largest_group = 1;
 
   bool accepts(std::span<const TensorView> tensors) const;
+  /// Where tensor data decides shapes or the path, there is this instead of plans and known outputs.
+  const Routine* routine() const { return variant_->routine.get(); }
   /// The plan for one stream.
   const Plan& plan() const { return *plans_.front(); }
 
@@ -55,7 +60,7 @@ class detail::Engine {
 
   /// Zeros in this layout are a new stream's states.
   std::shared_ptr<const StateLayout> initial_layout() const;
-  /// The type that a state starts with, given a call's inputs or `default_symbols`.
+  /// The type that a state starts with, given the symbols of a call's inputs, or unset ones.
   Type initial_type(std::size_t state, Symbols& symbols) const;
   /// Whether an axis of a state changes from step to step.
   bool grows(std::size_t state, int axis) const { return contains(growing_axes_[state], axis); }
@@ -63,13 +68,16 @@ class detail::Engine {
   /// Whether an axis of a state is one that the first input sets.
   bool follows_inputs(std::size_t state, int axis) const { return !initial_types_[state].shape[axis].is_constant(); }
 
-  /// Checks a call, and finds or makes its binding. A scalar input without data counts as 1.
+  /// Checks a call, and finds or makes its binding. Inputs may lack data, unless their values matter.
   std::shared_ptr<const Binding> bind(std::span<const TensorView> inputs, Types states) const;
   const Plan& plan(const Binding& binding, Index streams) const;
 
  private:
   void learn_interface(const Trace& trace);
+  void bind_only_call();
+  void add_plan(Binding& binding, Types states) const;
   std::shared_ptr<Variant> lower(Trace trace) const;
+  Trace trace_for(Symbols& symbols) const;
   std::shared_ptr<Variant> variant_for(Symbols& symbols) const;
   std::shared_ptr<const Binding> new_binding(std::span<const TensorView> inputs, Types states, Symbols symbols) const;
   Regions regions_for(Index streams) const;
@@ -80,12 +88,13 @@ class detail::Engine {
   std::vector<Axes> growing_axes_;
 
   mutable std::mutex mutex_;
-  mutable std::list<std::shared_ptr<Variant>> variants_;  // Both most recently used first.
-  mutable std::list<std::shared_ptr<const Binding>> bindings_;
+  mutable Recent<std::shared_ptr<Variant>, 16> variants_;
+  mutable Recent<std::shared_ptr<const Binding>, 32> bindings_;
   mutable std::shared_ptr<const StateLayout> initial_layout_;
 };
 
 /// The shape of a port that has no open axis.
 std::optional<Extents> fixed_shape(const Port& port);
+void require_next_state(const Port& state, const Extents& shape);
 
 }  // namespace legato

@@ -78,7 +78,9 @@ struct Candidate {
 };
 
 std::vector<Candidate> find_candidates(const Signature& signature) {
-  Trace trace = signature.probe();
+  std::optional<Trace> probed = signature.probe();
+  if (!probed) fail("the graph depends on the values of its inputs, so its states cannot be found; list them instead");
+  Trace& trace = *probed;
   trace.graph.prune();
   std::vector<std::vector<std::string>> output_stems;
   for (const Port& output : signature.outputs) output_stems.push_back(stem(output.name));
@@ -91,10 +93,7 @@ std::vector<Candidate> find_candidates(const Signature& signature) {
     const bool is_signal = i == 0 && !sounds_like_state(input.name);
     for (std::size_t k = 0; k < signature.outputs.size(); ++k) {
       const Value& output = *trace.graph.outputs[k];
-      const auto agrees = [](const Axis& axis, const Dim& dim) { return !axis.size || may_equal(*axis.size, dim); };
-      if (output.dtype() != input.dtype ||
-          !std::ranges::equal(input.shape.value_or(std::vector<Axis>()), output.shape(), agrees))
-        continue;
+      if (output.dtype() != input.dtype || !may_fit(input, output.shape())) continue;
       const bool is_named = !input_stem.empty() && input_stem == output_stems[k];
       const Evidence evidence = is_named ? Evidence::named : flow[output.id];
       if (evidence == Evidence::none) continue;
@@ -138,8 +137,10 @@ std::vector<StatePair> find_state_pairs(const Model& model, const Options& optio
   considered.reserve(open.size());
   for (const Candidate& candidate : open)
     considered.push_back(fmt::format("'{}' <- '{}'", candidate.pair.input, candidate.pair.output));
-  fail("cannot tell which inputs and outputs are states; the pairs in doubt are {}. List the states instead",
-       comma_list(considered));
+  fail(
+      "cannot tell which inputs and outputs are states; the pairs in doubt are {}. List the states instead, or turn "
+      "state off",
+      comma_list(considered));
 }
 
 }  // namespace legato

@@ -1,5 +1,7 @@
 #include "runtime/scratch.hpp"
 
+#include "runtime/open_call.hpp"
+
 namespace legato::detail {
 namespace {
 
@@ -59,7 +61,7 @@ Scratch::Scratch(std::shared_ptr<const Engine> engine, std::span<const TensorVie
   for (std::size_t i = 0; i < engine_->signature().states.size(); ++i)
     states.push_back(engine_->initial_type(i, symbols));
   const Binding& binding = *bindings_.emplace_back(engine_->bind(inputs, states));
-  for (Index group = 1; group <= std::min(streams, binding.largest_group); group *= 2)
+  for (Index group = 1; !binding.routine() && group <= std::min(streams, binding.largest_group); group *= 2)
     make_room(engine_->plan(binding, group));
 
   Index input_bytes = 0;
@@ -90,10 +92,7 @@ std::span<const TensorView> Scratch::in_order(const Engine& engine, const Inputs
 }
 
 void Scratch::make_room(const Plan& plan) {
-  if (arena_.size() < plan.scratch_bytes) {
-    arena_ = {};
-    arena_ = AlignedBytes(plan.scratch_bytes);
-  }
+  arena_.grow_to(plan.scratch_bytes);
   if (std::ssize(regions_) < plan.regions.count()) regions_.resize(plan.regions.count());
 }
 
@@ -141,11 +140,21 @@ void Scratch::run_group(const Binding& binding, const Plan& plan, std::span<Stre
     regions_[Regions::input(i)] = const_cast<std::byte*>(inputs_[i]) + first * binding.inputs[i].bytes;
   for (int i = 0; i < regions.outputs; ++i)
     regions_[regions.output(i)] = outputs_[i] + first * binding.outputs[i].bytes;
-  for (int i = 0; i < std::ssize(group); ++i) {
-    regions_[regions.state(i)] = group[i]->block().data();
-    regions_[regions.next_state(i)] = group[i]->next_block();
-  }
+  for (int i = 0; i < std::ssize(group); ++i) regions_[regions.state(i)] = group[i]->block().data();
   plan.run(regions_);
+}
+
+void Scratch::run_one(const Engine& engine, const Binding& binding, StreamState* stream,
+                      std::span<const TensorView> inputs, OutputSink& sink) {
+  if (binding.routine()) [[unlikely]] {
+    OpenCall call(engine, arena_);
+    sink.ready();
+    call.run(binding, stream, inputs);
+    return call.finish(sink, false);
+  }
+  place(binding, inputs, {}, sink);
+  run_group(binding, binding.plan(), {&stream, stream ? 1U : 0U}, 0);
+  if (stream != nullptr) stream->commit();
 }
 
 void Scratch::run(const Engine& engine, StreamState* stream, const Inputs& inputs, OutputSink& sink) {
@@ -153,18 +162,22 @@ void Scratch::run(const Engine& engine, StreamState* stream, const Inputs& input
   const std::span<const TensorView> tensors = in_order(engine, inputs);
   if (stream != nullptr) {
     const Claim claim(*stream);
-    const Binding& binding = stream->prepare(tensors, bindings_);
-    place(binding, tensors, {}, sink);
-    run_group(binding, binding.plan(), {&stream, 1}, 0);
-    stream->commit();
-    return;
+    return run_one(engine, stream->prepare(tensors, bindings_), stream, tensors, sink);
   }
   if (!engine.signature().states.empty())
     fail("the program has states ({}), so it runs through a stream", list_names(engine.signature().states));
   const bool is_bound = !bindings_.empty() && bindings_.front()->accepts(tensors);
   const std::shared_ptr<const Binding> binding = is_bound ? bindings_.front() : engine.bind(tensors, {});
-  place(*binding, tensors, {}, sink);
-  run_group(*binding, binding->plan(), {}, 0);
+  run_one(engine, *binding, nullptr, tensors, sink);
+}
+
+std::span<const TensorView> Scratch::share_of(std::span<const TensorView> inputs, Index stream) {
+  per_stream_.resize(inputs.size());
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    per_stream_[i] = {inputs[i].dtype, inputs[i].shape.subspan(1), nullptr};
+    per_stream_[i].data = static_cast<const std::byte*>(inputs[i].data) + stream * per_stream_[i].bytes();
+  }
+  return per_stream_;
 }
 
 void Scratch::run_groups(const Engine& engine, std::span<StreamState* const> streams) {
@@ -203,17 +216,19 @@ void Scratch::run_streams(const Engine& engine, std::span<Stream* const> handles
     return a.dtype == b.dtype && a.shape == b.shape;
   };
   bool may_fail = false;
-  per_stream_.resize(tensors.size());
   for (Index s = 0; s < count; ++s) {
     require(&streams[s]->engine() == &engine, "stream {} belongs to another program", s);
-    for (std::size_t i = 0; i < tensors.size(); ++i) {
-      per_stream_[i] = {tensors[i].dtype, tensors[i].shape.subspan(1), nullptr};
-      per_stream_[i].data = static_cast<const std::byte*>(tensors[i].data) + s * per_stream_[i].bytes();
-    }
-    const Binding& binding = streams[s]->prepare(per_stream_, bindings_);
-    require(std::ranges::equal(binding.outputs, streams[0]->binding().outputs, same_array),
+    const Binding& binding = streams[s]->prepare(share_of(tensors, s), bindings_);
+    require(std::ranges::equal(binding.outputs, streams[0]->binding().outputs, same_array) &&
+                !binding.routine() == !streams[0]->binding().routine(),
             "streams 0 and {} would give outputs of different shapes", s);
-    may_fail = may_fail || binding.plan().may_fail;
+    may_fail = may_fail || (!binding.routine() && binding.plan().may_fail && count > 1);
+  }
+  if (streams[0]->binding().routine()) {
+    OpenCall call(engine, arena_);
+    sink.ready();
+    for (Index s = 0; s < count; ++s) call.run(streams[s]->binding(), streams[s], share_of(tensors, s));
+    return call.finish(sink, true);
   }
   place(streams[0]->binding(), tensors, count, sink);
 
@@ -227,7 +242,7 @@ void Scratch::run_streams(const Engine& engine, std::span<Stream* const> handles
     for (std::size_t s = 0; s < saved.size(); ++s) std::ranges::copy(saved[s], streams[s]->block().data());
     throw;
   }
-  std::ranges::for_each(streams, &StreamState::commit);
+  for (StreamState* stream : streams) stream->commit();
 }
 
 }  // namespace legato::detail

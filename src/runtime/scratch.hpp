@@ -23,6 +23,10 @@ class Scratch {
 
   std::span<const TensorView> in_order(const Engine& engine, const Inputs& inputs);
   void make_room(const Plan& plan);
+  /// One stream's part of inputs that have a stream axis.
+  std::span<const TensorView> share_of(std::span<const TensorView> inputs, Index stream);
+  void run_one(const Engine& engine, const Binding& binding, StreamState* stream, std::span<const TensorView> inputs,
+               OutputSink& sink);
   /// Asks where the outputs go, and steps aside any input that they would overwrite.
   void place(const Binding& binding, std::span<const TensorView> inputs, std::optional<Index> streams,
              OutputSink& sink);

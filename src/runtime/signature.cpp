@@ -1,6 +1,5 @@
 #include "runtime/signature.hpp"
 
-#include <cstring>
 #include <set>
 
 #include "graph/elements.hpp"
@@ -39,20 +38,21 @@ Tensor as_constant(const Port& port, const Tensor& given) {
 /// give one name, such as "N", to axes that have nothing to do with each other.
 class NamedAxes {
  public:
-  explicit NamedAxes(const Decide& decide) : decide_(decide) {}
+  explicit NamedAxes(Assumptions& assumptions) : assumptions_(assumptions) {}
 
   Shape resolve(const Port& port, Shape shape) {
     for (std::size_t i = 0; i < shape.size(); ++i) {
       const std::string& name = axes_of(port)[i].name;
       if (name.empty()) continue;
       const Dim& first = first_.try_emplace(name, shape[i]).first->second;
-      if (!shape[i].is_constant() && shape[i] != first && decide_(is_equal(shape[i], first))) shape[i] = first;
+      if (!shape[i].is_constant() && shape[i] != first && assumptions_.holds(is_equal(shape[i], first)))
+        shape[i] = first;
     }
     return shape;
   }
 
  private:
-  const Decide& decide_;
+  Assumptions& assumptions_;
   std::map<std::string, Dim> first_;
 };
 
@@ -94,13 +94,9 @@ bool fits(const Port& port, std::span<const Index> shape) {
   return !port.shape || std::ranges::equal(*port.shape, shape, matches);
 }
 
-Index scalar_value(const TensorView& tensor) {
-  const auto read = [&]<class T>(T value) {
-    std::memcpy(&value, tensor.data, sizeof value);
-    return static_cast<Index>(value);
-  };
-  if (tensor.dtype == DType::boolean) return read(std::uint8_t{}) != 0 ? 1 : 0;
-  return tensor.dtype == DType::i32 ? read(std::int32_t{}) : read(Index{});
+bool may_fit(const Port& port, const Shape& shape) {
+  const auto agrees = [](const Axis& axis, const Dim& dim) { return !axis.size || may_equal(*axis.size, dim); };
+  return !port.shape || std::ranges::equal(*port.shape, shape, agrees);
 }
 
 Signature::Signature(std::shared_ptr<const detail::Source> source, const Options& options)
@@ -144,8 +140,11 @@ Signature::PortSymbols Signature::new_symbols(const Port& port, bool is_state) {
   PortSymbols symbols;
   for (const Axis& axis : axes_of(port))
     symbols.shape.push_back(axis.size ? *axis.size : Dim::axis(symbol_count_++, axis.name));
-  const bool can_count = port.dtype == DType::i64 || port.dtype == DType::i32 || port.dtype == DType::boolean;
-  if (!is_state && can_count && product(symbols.shape) == 1) symbols.value = symbol_count_++;
+  const Dim count = product(symbols.shape);
+  if (!is_state && count.is_constant() && count.value() <= kMaxSmallInput) {
+    symbols.first_value = symbol_count_;
+    symbol_count_ += static_cast<int>(count.value());
+  }
   return symbols;
 }
 
@@ -159,56 +158,59 @@ std::size_t Signature::find_input(std::string_view name) const {
   return find_port(inputs, name, "input");
 }
 
-Trace Signature::trace(const Decide& decide) const {
+Trace Signature::trace(const Assumptions::Answer& answer) const {
   Trace trace;
-  const Decide record = [&](const Dim& condition) {
-    const auto known = std::ranges::find(trace.guards, condition, &Trace::Guard::condition);
-    if (known != trace.guards.end()) return known->holds;
-    return trace.guards.emplace_back(Trace::Guard{condition, decide(condition)}).holds;
-  };
-
+  Assumptions assumptions(answer, stream_symbol() + 1);
   Values arguments(source_->inputs.size());
   const auto define = [&](const std::string& name, Op op) {
     Value* value = trace.graph.add(std::move(op), {}, fmt::format("input '{}'", name)).output();
     return arguments[find_port(source_->inputs, name, "input")] = value;
   };
   for (const auto& [name, tensor] : constants_) define(name, op::Constant{tensor});
-  NamedAxes axes(record);
+  NamedAxes axes(assumptions);
   for (int i = 0; i < std::ssize(inputs); ++i) {
     const Port& port = inputs[i];
-    Value* value = define(port.name, op::Input{{port.dtype, axes.resolve(port, input_symbols_[i].shape)}, false, i});
-    if (const auto symbol = value_symbol(i)) value->sizes = {Dim::scalar(*symbol, port.name)};
+    const auto first = input_symbols_[i].first_value;
+    Value* value =
+        define(port.name, op::Input{{port.dtype, axes.resolve(port, input_symbols_[i].shape)}, false, i, first});
+    if (!first || (port.dtype != DType::i64 && port.dtype != DType::i32 && port.dtype != DType::boolean)) continue;
+    Shape& elements = value->sizes.emplace(product(value->shape()).value());
+    for (int k = 0; k < std::ssize(elements); ++k) elements[k] = Dim::scalar(*first + k, port.name);
   }
   for (int i = 0; i < std::ssize(states); ++i) {
     trace.states.push_back({states[i].dtype, axes.resolve(states[i], state_symbols_[i].shape)});
     define(states[i].name, op::Input{trace.states.back(), true, i});
   }
 
-  const Values results = source_->build(trace.graph, arguments, record);
+  const Values results = source_->build(trace.graph, arguments, assumptions);
+  trace.guards = assumptions.guards();
   const auto result = [&](const std::string& name) { return results[find_port(source_->outputs, name, "output")]; };
   for (const Port& port : outputs) trace.graph.outputs.push_back(result(port.name));
   for (std::size_t i = 0; i < states.size(); ++i) {
     const StatePair& pair = *std::ranges::find(pairs_, states[i].name, &StatePair::input);
     Value* next = result(pair.output);
-    Shape shape = state_symbols_[i].shape;
-    require(next->dtype() == states[i].dtype && unify(shape, next->shape()), "output '{}' is {}, but state '{}' is {}",
-            pair.output, next->type, pair.input, to_string(states[i]));
+    require(next->dtype() == states[i].dtype && may_fit(states[i], next->shape()),
+            "output '{}' is {}, but state '{}' is {}", pair.output, next->type, pair.input, to_string(states[i]));
     trace.graph.next_states.push_back(next);
   }
   return trace;
 }
 
-Trace Signature::probe() const {
+std::optional<Trace> Signature::probe() const {
+  struct NeedsCall : std::exception {};
   constexpr int kMaxAttempts = 32;
   std::vector<bool> answers;
   std::exception_ptr first_error;
   for (int attempt = 0; attempt < kMaxAttempts; ++attempt) {
     std::size_t asked = 0;
     try {
-      return trace([&](const Dim&) -> bool {
+      return trace([&](const Dim&, bool is_condition) {
+        if (!is_condition) throw NeedsCall();
         if (asked == answers.size()) answers.push_back(true);
-        return answers[asked++];
+        return answers[asked++] ? 1 : 0;
       });
+    } catch (const NeedsCall&) {
+      return {};
     } catch (const Error&) {
       if (!first_error) first_error = std::current_exception();
     }
@@ -220,15 +222,23 @@ Trace Signature::probe() const {
 }
 
 Symbols Signature::read_inputs(std::span<const TensorView> tensors) const {
-  Symbols symbols = default_symbols();
+  Symbols symbols;
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     const TensorView& tensor = tensors[i];
     if (tensor.dtype != inputs[i].dtype || !fits(inputs[i], tensor.shape))
       fail("input '{}' must be {}, not {}", inputs[i].name, to_string(inputs[i]), tensor);
     set_axes(input_symbols_[i].shape, tensor.shape, symbols);
-    if (const auto symbol = value_symbol(i); symbol && tensor.data) symbols.set(*symbol, scalar_value(tensor));
+    if (auto symbol = input_symbols_[i].first_value; symbol && tensor.data)
+      for (const Index value : symbol_values(tensor)) symbols.set((*symbol)++, value);
   }
   return symbols;
+}
+
+bool Signature::depends_on_values(std::size_t input, const Symbols& symbols) const {
+  const auto& [shape, first] = input_symbols_[input];
+  for (int k = 0; first && k < product(shape).value(); ++k)
+    if (symbols.was_read(*first + k)) return true;
+  return false;
 }
 
 void Signature::read_states(Types types, Symbols& symbols) const {

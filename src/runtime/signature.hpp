@@ -6,17 +6,13 @@ namespace legato {
 
 /// A graph and the conditions under which it is the model.
 struct Trace {
-  struct Guard {
-    Dim condition;
-    bool holds;
-  };
   Graph graph;
-  std::vector<Guard> guards;
+  std::vector<Assumptions::Guard> guards;
   std::vector<Type> states;  ///< As the graph reads them.
 };
 
 /// What a program takes, keeps and gives, once the options have had their say. Every open axis
-/// and every integer scalar input has a symbol: first the inputs', then the states'.
+/// and every element of a small input has a symbol: first the inputs', then the states'.
 class Signature {
  public:
   Signature(std::shared_ptr<const detail::Source> source, const Options& options);
@@ -27,27 +23,26 @@ class Signature {
   Dim stream_count() const { return Dim::axis(stream_symbol(), "streams"); }
   int stream_symbol() const { return symbol_count_; }
   bool is_state_symbol(int symbol) const { return symbol >= first_state_symbol_; }
+  bool is_late_symbol(int symbol) const { return symbol > stream_symbol(); }
 
   /// The position of an input that a call takes.
   std::size_t find_input(std::string_view name) const;
 
-  /// Builds the graph, asking `decide` wherever its structure depends on the symbols.
-  Trace trace(const Decide& decide) const;
-  /// Some graph that the model can be, found by trying answers.
-  Trace probe() const;
+  /// Builds the graph, asking wherever its structure depends on the symbols.
+  Trace trace(const Assumptions::Answer& answer) const;
+  /// Some graph that the model can be, found by trying answers. Empty if it takes a call to tell.
+  std::optional<Trace> probe() const;
 
-  /// All symbols at 1.
-  Symbols default_symbols() const { return Symbols(symbol_count_ + 1); }
   /// Checks a call's inputs, and takes their sizes and scalar values.
   Symbols read_inputs(std::span<const TensorView> tensors) const;
   void read_states(Types types, Symbols& symbols) const;
-  /// The symbol for an input's value, if it is an integer scalar.
-  std::optional<int> value_symbol(std::size_t input) const { return input_symbols_[input].value; }
+  /// Whether any of an input's elements were read from the symbols.
+  bool depends_on_values(std::size_t input, const Symbols& symbols) const;
 
  private:
   struct PortSymbols {
     Shape shape;
-    std::optional<int> value;
+    std::optional<int> first_value;
   };
   PortSymbols new_symbols(const Port& port, bool is_state);
   void require_valid_names(const Options& options) const;
@@ -68,8 +63,6 @@ std::string list_names(std::span<const Port> ports);
 
 /// Whether a shape has a port's rank and its fixed sizes.
 bool fits(const Port& port, std::span<const Index> shape);
-
-/// The value of a one-element int32, int64 or boolean tensor.
-Index scalar_value(const TensorView& tensor);
+bool may_fit(const Port& port, const Shape& shape);
 
 }  // namespace legato

@@ -10,7 +10,7 @@ StreamState::StreamState(std::shared_ptr<const Engine> engine)
 
 void StreamState::rebind(std::span<const TensorView> inputs, std::span<const std::shared_ptr<const Binding>> known) {
   const auto found = std::ranges::find_if(
-      known, [&](const auto& binding) { return binding->accepts(inputs) && *binding->plan().state == *layout_; });
+      known, [&](const auto& binding) { return binding->accepts(inputs) && *binding->state == *layout_; });
   std::shared_ptr<const Binding> binding = found == known.end() ? nullptr : *found;
   if (!binding) {
     std::vector<Type> types = layout_->types();
@@ -19,7 +19,7 @@ void StreamState::rebind(std::span<const TensorView> inputs, std::span<const std
       if (is_unset_[i]) types[i] = engine_->initial_type(i, symbols);
     binding = engine_->bind(inputs, types);
   }
-  adopt(binding->plan().state);
+  adopt(binding->state);
   binding_ = std::move(binding);
 }
 
@@ -38,20 +38,17 @@ void StreamState::adopt(std::shared_ptr<const StateLayout> layout) {
   layout_ = std::move(layout);
 }
 
-std::byte* StreamState::next_block() {
-  const Plan& plan = binding_->plan();
-  if (plan.next_state == plan.state) return block_.data();
-  next_block_ = AlignedBytes(plan.next_state->bytes);
-  return next_block_.data();
+void StreamState::commit() {
+  if (const auto& next = binding_->plan().next_state; next != layout_) layout_ = next;
+  if (std::exchange(any_unset_, false)) is_unset_.assign(is_unset_.size(), false);
 }
 
-void StreamState::commit() {
-  const Plan& plan = binding_->plan();
-  if (plan.next_state != plan.state) {
-    block_ = std::exchange(next_block_, {});
-    layout_ = plan.next_state;
+void StreamState::commit(std::span<const Tensor> states) {
+  for (std::size_t i = 0; i < states.size(); ++i) {
+    resize(i, states[i].shape());
+    layout_->slots[i].write(block_.data(), states[i].data());
+    is_unset_[i] = false;
   }
-  if (std::exchange(any_unset_, false)) is_unset_.assign(is_unset_.size(), false);
 }
 
 void StreamState::resize(std::size_t state, const Extents& shape) {

@@ -20,16 +20,16 @@ class StreamState {
 
   /// Finds the binding for a step, first among `known`, and brings the states into its layout.
   const Binding& prepare(std::span<const TensorView> inputs, std::span<const std::shared_ptr<const Binding>> known) {
-    if (!binding_ || layout_ != binding_->plan().state || !binding_->accepts(inputs)) [[unlikely]]
+    if (!binding_ || layout_ != binding_->state || !binding_->accepts(inputs)) [[unlikely]]
       rebind(inputs, known);
     return *binding_;
   }
   const Binding& binding() const { return *binding_; }
   const AlignedBytes& block() const { return block_; }
-  /// Where the prepared step is to write the states.
-  std::byte* next_block();
   /// Makes what the step wrote the states.
   void commit();
+  /// Ends a step that was run on copies of the states.
+  void commit(std::span<const Tensor> states);
 
   Tensor read(std::size_t state) const { return layout_->slots[state].read(block_.data()); }
   void write(std::size_t state, const TensorView& value);
@@ -45,7 +45,7 @@ class StreamState {
   std::shared_ptr<const Engine> engine_;
   std::shared_ptr<const Binding> binding_;
   std::shared_ptr<const StateLayout> layout_;
-  AlignedBytes block_, next_block_;
+  AlignedBytes block_;
   /// The states that are still zeros, whose open axes the next input may therefore set.
   std::vector<bool> is_unset_;
   bool any_unset_ = true;

@@ -25,7 +25,7 @@ bool Binder::bind(const op::Recurrent& op) {
                          .weights = address_of(prepared->second.weights)};
 
   View x = dense(op::Recurrent::projected);
-  if (!schedule_.buffer(x).is_scratch()) x = view_in_order(op::Recurrent::projected, axis_range(0, x.rank()));
+  if (!schedule_.buffer(x).has_slack()) x = view_in_order(op::Recurrent::projected, axis_range(0, x.rank()));
   const auto initial = [&](std::size_t i) {
     const Extents flat{params.batch, params.directions, params.size};
     const auto direct = input(i).is_whole() ? view(i).reshaped(flat) : std::nullopt;

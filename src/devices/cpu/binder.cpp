@@ -95,6 +95,9 @@ bool Binder::define(Mosaic result, std::size_t output) {
   constexpr std::size_t kMaxPieces = 1024;
   const Value& value = node_->outputs[output];
   if (result.pieces.size() > kMaxPieces) result = schedule_.materialize(result, value.dtype(), result.order());
+  const auto state = std::ranges::find(graph_.next_states, &value);
+  if (state != graph_.next_states.end() && value.known == Value::at_run)
+    grow_in_place(result, static_cast<int>(state - graph_.next_states.begin()));
   values_[value.id] = std::move(result);
   return true;
 }
@@ -124,8 +127,7 @@ View Binder::lines(std::size_t i, int first, int last) {
 }
 
 View Binder::with_slack(std::size_t i, int axis) {
-  if (input(i).is_whole() && view(i).is_contiguous_along(axis) && schedule_.buffer(view(i)).is_scratch())
-    return view(i);
+  if (input(i).is_whole() && view(i).is_contiguous_along(axis) && schedule_.buffer(view(i)).has_slack()) return view(i);
   return view_in_order(i, with_innermost(input(i).order(), axis, axis + 1));
 }
 
@@ -155,6 +157,26 @@ bool Binder::bind(const op::Input& op) {
   return define(std::move(all));
 }
 
+View Binder::next_state(int stream, int state) const {
+  View view = states_[stream][state];
+  view.extents = joined({1}, plan_.next_state->slots[state].shape);
+  return view;
+}
+
+/// Puts what is appended to a state in its spare room at once, so that the longer state needs no copy.
+void Binder::grow_in_place(Mosaic& value, int state) {
+  const View& old = states_[0][state];
+  const View target = next_state(0, state);
+  const auto stays = [&](const Mosaic::Piece& piece) { return piece.view.same_as(place_of(piece, target)); };
+  const auto fits = [&](const Mosaic::Piece& piece) {
+    return stays(piece) || !std::ranges::equal(piece.origin, old.extents, std::less());
+  };
+  if (states_.size() > 1 || target.extents == old.extents || !std::ranges::all_of(value.pieces, fits)) return;
+  for (const Mosaic::Piece& piece : value.pieces)
+    if (!stays(piece)) schedule_.copy(piece.view, place_of(piece, target));
+  value = target;
+}
+
 void Binder::write_outputs() {
   for (int i = 0; i < plan_.regions.outputs; ++i) {
     const Value* output = graph_.outputs[i];
@@ -170,9 +192,7 @@ void Binder::write_states(int stream) {
   std::vector<Move> carried;  // From a state.
   std::vector<Move> fresh;
   for (int state = 0; state < std::ssize(graph_.next_states); ++state) {
-    const View target = plan_.next_state == plan_.state
-                            ? states_[stream][state]
-                            : state_view(schedule_, *plan_.next_state, state, plan_.regions.next_state(stream));
+    const View target = next_state(stream, state);
     for (const Mosaic::Piece& piece : values_[graph_.next_states[state]->id].sliced(0, stream, 1).pieces) {
       Move move{piece.view, place_of(piece, target)};
       if (!move.from.same_as(move.to))

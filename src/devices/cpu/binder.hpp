@@ -42,6 +42,8 @@ class Binder {
   void bind_node(const BoundNode& node);
   void fold(const Op& op);
   void bind_reference(const Op& op);
+  View next_state(int stream, int state) const;
+  void grow_in_place(Mosaic& value, int state);
   void write_outputs();
   void write_states(int stream);
 

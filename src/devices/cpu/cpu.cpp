@@ -14,18 +14,18 @@ InnermostAxes preferred_axes(const Schedule& schedule, const StateLayout& layout
   std::vector<Extents> votes;
   votes.reserve(layout.slots.size());
   for (const StateLayout::Slot& slot : layout.slots) votes.emplace_back(slot.shape.size());
-  const auto vote = [&](const View& own, const View& other) {
+  const auto vote = [&](const View& own, const View& other, Index weight) {
     const int state = schedule.buffer(own).state;
     const int axis = other.order().back();
     if (state < 0 || schedule.buffer(other).state >= 0 || other.extents[axis] == 1 || other.strides[axis] != 1) return;
     const StateLayout::Slot& slot = layout.slots[state];
     for (std::size_t i = 0; i < slot.shape.size(); ++i)
-      if (slot.shape[i] > 1 && slot.strides[i] == own.strides[axis]) votes[state][i] += own.size();
+      if (slot.shape[i] > 1 && slot.strides[i] == own.strides[axis]) votes[state][i] += own.size() * weight;
   };
   for (const Task& task : schedule.tasks) {
     if (task.kind != Task::copy) continue;
-    vote(task.reads[0], task.writes[0]);
-    vote(task.writes[0], task.reads[0]);
+    vote(task.reads[0], task.writes[0], 2);  // A cache is read at every step, but written only once.
+    vote(task.writes[0], task.reads[0], 1);
   }
 
   InnermostAxes axes(votes.size());
@@ -35,6 +35,13 @@ InnermostAxes preferred_axes(const Schedule& schedule, const StateLayout& layout
     if (best != votes[state].end() && *best > 0 && layout.slots[state].strides[axis] != 1) axes[state] = axis;
   }
   return axes;
+}
+
+bool starts_to_grow(const Plan& plan) {
+  const auto is_telling = [](Index now, Index next) { return now == next || next > 1; };
+  return !std::ranges::equal(plan.state->slots, plan.next_state->slots, [&](const auto& now, const auto& next) {
+    return std::ranges::equal(now.shape, next.shape, is_telling);
+  });
 }
 
 class CpuExecutable final : public Executable {
@@ -60,9 +67,9 @@ class CpuExecutable final : public Executable {
     };
 
     Schedule schedule = make_schedule();
-    if (innermost_.size() != states.size()) {
-      // The first plan chooses the states' layout for all later ones.
-      innermost_ = preferred_axes(schedule, *plan->state);
+    // The first plan chooses the states' layout for all later ones, unless a state is still too short to tell.
+    if (innermost_.size() != states.size() && !starts_to_grow(*plan)) {
+      innermost_ = preferred_axes(schedule, *plan->next_state);
       if (std::ranges::any_of(innermost_, &std::optional<int>::has_value)) schedule = make_schedule();
     }
     schedule.fuse_chains();

@@ -17,6 +17,7 @@ struct Buffer {
   int state = -1;  ///< The state that it holds, if any.
 
   bool is_scratch() const { return address.region == Regions::scratch; }
+  bool has_slack() const { return is_scratch() || state >= 0; }
 };
 
 /// One operation of a pointwise chain. Operands are positions in the chain; a load's is a read.

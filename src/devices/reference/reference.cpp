@@ -34,7 +34,7 @@ class Interpreter final : public Plan {
       std::copy_n(result.data(), result.bytes(), bases[regions.output(i)]);
     }
     for (std::size_t i = 0; i < graph_.next_states.size(); ++i)
-      next_state->slots[i].write(bases[regions.next_state(0)], values[graph_.next_states[i]->id].data());
+      next_state->slots[i].write(bases[regions.state(0)], values[graph_.next_states[i]->id].data());
   }
 
  private:

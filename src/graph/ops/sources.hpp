@@ -1,6 +1,8 @@
 // Operators without inputs.
 #pragma once
 
+#include <optional>
+
 #include "graph/ops/facts.hpp"
 
 namespace legato::op {
@@ -11,6 +13,8 @@ struct Input {
   Type type;
   bool is_state = false;
   int index = 0;
+  /// A small input has a symbol for each element.
+  std::optional<int> first_value_symbol{};
 
   Type infer(Types) const { return type; }
   [[noreturn]] static Tensor evaluate(Tensors, const Extents&) { fail("an input has no value yet"); }

@@ -5,14 +5,8 @@
 
 namespace legato::onnx {
 
-Call::Call(Graph& graph, const NodeProto& proto, std::vector<Item> inputs, Index version, const Decide& decide,
-           RunGraph run_graph)
-    : Builder(graph),
-      opset(version),
-      proto_(proto),
-      inputs_(std::move(inputs)),
-      decide_(decide),
-      run_graph_(std::move(run_graph)) {}
+Call::Call(Scope& scope, const NodeProto& proto, Results inputs)
+    : Builder(scope.graph), opset(scope.opset), scope_(scope), proto_(proto), inputs_(std::move(inputs)) {}
 
 const Item& Call::item(std::size_t input) const {
   require(input < inputs_.size(), "input {} is missing", input);
@@ -36,32 +30,67 @@ const Values& Call::sequence(std::size_t input) const {
   return *tensors;
 }
 
-Shape Call::sizes_of(std::size_t input) const {
+/// Measures as far back as the arithmetic allows, so that what is known beforehand stays known.
+Shape Call::measured(Value* integers, int depth) {
+  constexpr int kMaxDepth = 32;
+  if (const auto sizes = sizes_in(*integers)) return *sizes;
+  Node& maker = *integers->node;
+  const auto is_integral = [](const Value* input) { return can_hold_sizes(input->type); };
+  const bool is_arithmetic = moves(maker.op, 0) || op_as<op::Pointwise>(maker.op);
+  if (depth < kMaxDepth && is_arithmetic && std::ranges::all_of(maker.inputs, is_integral)) {
+    for (Value* input : maker.inputs) measured(input, depth + 1);
+    integers->sizes = derive_sizes(maker);
+    if (integers->sizes) return *integers->sizes;
+  }
+  Shape symbols(product(integers->shape()).value());
+  for (Dim& symbol : symbols) symbol = assumptions().late_integer();
+  node(op::Measure{{{integers->type}, symbols}}, {integers});
+  return integers->sizes.emplace(symbols);
+}
+
+Dim Call::measure(Value* count) {
+  const Dim length = assumptions().late_length();
+  Value* scalar = reshape(count, {});
+  node(op::Measure{{{scalar->type}, {length}}}, {scalar});
+  return length;
+}
+
+Shape Call::sizes_of(std::size_t input) {
   Value* value = (*this)[input];
   require(!is_float(value->dtype()), "input {} is {}, not integers", input, value->type);
   if (value->is_constant()) {
     const Extents integers = integers_of(input);
     return {integers.begin(), integers.end()};
   }
-  if (!value->sizes) fail("input {} is computed from tensor data, which is not supported here", input);
-  return *value->sizes;
+  value = reshape(value, {fixed(product(value->shape()))});
+  require(can_hold_sizes(value->type), "input {} is {}, which is too long a list of sizes", input, value->type);
+  return measured(value, 0);
 }
 
-Dim Call::size_of(std::size_t input) const {
+Dim Call::size_of(std::size_t input) {
   const Shape list = sizes_of(input);
   require(list.size() == 1, "input {} holds {} values, not one", input, list.size());
   return list.front();
 }
 
+Tensor Call::known(std::size_t input) const {
+  Value* value = (*this)[input];
+  return within([&] { return fmt::format("input {}", input); }, [&] { return assumptions().fix(*value); });
+}
+
 Extents Call::integers_of(std::size_t input) const {
-  require((*this)[input]->is_constant(), "input {} must be constant", input);
-  const Elements<Index> elements((*this)[input]->tensor());
+  const Elements<Index> elements(known(input));
   return {elements.begin(), elements.end()};
 }
 
+Index Call::integer_of(std::size_t input) const {
+  const Extents list = integers_of(input);
+  require(list.size() == 1, "input {} holds {} values, not one", input, list.size());
+  return list.front();
+}
+
 std::vector<float> Call::reals_of(std::size_t input) const {
-  require((*this)[input]->is_constant(), "input {} must be constant", input);
-  const Elements<float> elements((*this)[input]->tensor());
+  const Elements<float> elements(known(input));
   return {elements.begin(), elements.end()};
 }
 
@@ -79,13 +108,13 @@ std::optional<Shape> Call::list(std::string_view attribute, std::size_t input) {
 }
 
 std::optional<Axes> Call::axes(std::size_t input, int rank) {
-  const auto given = list("axes", input);
+  auto given = find<Extents>("axes");
+  if (!given && has(input)) given = integers_of(input);
   if (!given) return {};
   Axes result;
-  for (const Dim& axis : *given) {
-    require(axis.is_constant(), "the axes must be constant");
-    require(!contains(result, absolute_axis(axis.value(), rank)), "axis {} is given twice", axis);
-    result.push_back(absolute_axis(axis.value(), rank));
+  for (const Index axis : *given) {
+    require(!contains(result, absolute_axis(axis, rank)), "axis {} is given twice", axis);
+    result.push_back(absolute_axis(axis, rank));
   }
   return result;
 }

@@ -2,36 +2,15 @@
 
 #include <set>
 
-#include "graph/source.hpp"
-#include "import/onnx/proto.hpp"
+#include "graph/builder.hpp"
+#include "import/onnx/scope.hpp"
 
 namespace legato::onnx {
-
-/// What a name in the file stands for: a tensor, a sequence of known length, or nothing.
-struct Item {
-  Value* tensor = nullptr;
-  std::optional<Values> sequence;
-};
-
-/// A node's outputs.
-struct Results : std::vector<Item> {
-  Results() = default;
-  // NOLINTBEGIN(google-explicit-constructor): translations return whichever they have
-  Results(Value* tensor) { push_back({tensor}); }
-  Results(const Values& tensors) {
-    for (Value* tensor : tensors) push_back({tensor});
-  }
-  Results(Item item) { push_back(std::move(item)); }
-  // NOLINTEND(google-explicit-constructor)
-};
 
 /// One node being translated: its inputs and attributes, and the builder to express it with.
 class Call : public Builder {
  public:
-  using RunGraph = std::function<Results(const GraphProto&)>;
-
-  Call(Graph& graph, const NodeProto& proto, std::vector<Item> inputs, Index version, const Decide& decide,
-       RunGraph run_graph);
+  Call(Scope& scope, const NodeProto& proto, Results inputs);
 
   const Index opset;
 
@@ -44,12 +23,17 @@ class Call : public Builder {
   Values all_inputs() const;
   const Values& sequence(std::size_t input) const;
 
-  /// An integer input whose elements are constant or follow from shapes and scalar inputs.
-  Shape sizes_of(std::size_t input) const;
-  Dim size_of(std::size_t input) const;
-  /// Inputs that must be constant.
+  /// An integer input as symbolic sizes, which costs no new graph when its values change. What
+  /// tensor data decides is measured during the run.
+  Shape sizes_of(std::size_t input);
+  Dim size_of(std::size_t input);
+  /// A count that is computed during the run, as a size.
+  Dim measure(Value* count);
+  /// Inputs and sizes as numbers. The graph is specialised on those that are not constant.
   Extents integers_of(std::size_t input) const;
+  Index integer_of(std::size_t input) const;
   std::vector<float> reals_of(std::size_t input) const;
+  Index fixed(const Dim& size) const { return assumptions().fix(size); }
 
   template <class T>
   std::optional<T> find(std::string_view attribute) {
@@ -82,22 +66,32 @@ class Call : public Builder {
   void ignore(std::initializer_list<std::string_view> attributes) { consumed_.insert(attributes); }
   void require_all_consumed() const;
 
-  bool holds(const Dim& condition) const { return condition.is_constant() ? condition != 0 : decide_(condition); }
-  bool is_negative(const Dim& x) const { return !holds(1 - is_less(x, 0)); }
-  Results run(std::string_view graph_attribute) {
-    return run_graph_(*get<std::shared_ptr<const GraphProto>>(graph_attribute));
+  Assumptions& assumptions() const { return scope_.assumptions; }
+  bool holds(const Dim& condition) const { return assumptions().holds(condition); }
+  /// What only a run can tell counts as not negative, so the operator that takes it must check that.
+  bool is_negative(const Dim& x) const { return !assumptions().is_late(x) && !holds(1 - is_less(x, 0)); }
+  /// 1 where `x` is negative and 0 elsewhere, for any size.
+  Dim negativity(const Dim& x) const { return assumptions().is_late(x) ? is_less(x, 0) : Dim(is_negative(x) ? 1 : 0); }
+  /// Translates a graph attribute into `subgraph`, or in line if that is null.
+  Results run(std::string_view attribute, const Results& arguments = {}, Subgraph* subgraph = nullptr) {
+    return scope_.run_inner(*get<std::shared_ptr<const GraphProto>>(attribute), arguments, subgraph);
   }
 
  private:
+  Shape measured(Value* integers, int depth);
+  Tensor known(std::size_t input) const;
+
+  Scope& scope_;
   const NodeProto& proto_;
-  std::vector<Item> inputs_;
-  const Decide& decide_;
-  RunGraph run_graph_;
+  Results inputs_;
   std::set<std::string_view> consumed_;
 };
 
 using Translation = std::function<Results(Call&)>;
 using Table = std::map<std::string_view, Translation>;
+
+/// All supported operators.
+const Table& translations();
 
 void add_pointwise(Table& table);
 void add_shapes(Table& table);
@@ -108,5 +102,6 @@ void add_products(Table& table);
 void add_recurrent(Table& table);
 void add_resize(Table& table);
 void add_control(Table& table);
+void add_sequences(Table& table);
 
 }  // namespace legato::onnx

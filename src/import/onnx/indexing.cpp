@@ -5,6 +5,8 @@ namespace legato::onnx {
 namespace {
 
 constexpr Index kMaxPieces = 1 << 16;
+/// Past the end of any axis, yet safe to calculate with.
+constexpr Index kFarthest = Index{1} << 40;
 
 /// A slice's start or end as a position between `low` and `high`.
 Dim position(Call& n, const Dim& given, const Dim& length, const Dim& low, const Dim& high) {
@@ -12,7 +14,8 @@ Dim position(Call& n, const Dim& given, const Dim& length, const Dim& low, const
   if (!length.is_constant() && given.lowest() >= INT32_MAX) return high;
   if (given.highest() <= -INT32_MAX && (!length.is_constant() || given.highest() < -length.highest()))
     return min(low, high);
-  return clamp(n.is_negative(given) ? given + length : given, low, high);
+  const Dim bounded = clamp(given, -kFarthest, kFarthest);
+  return clamp(bounded + length * n.negativity(bounded), low, high);
 }
 
 Value* slice(Call& n) {
@@ -26,7 +29,7 @@ Value* slice(Call& n) {
   for (std::size_t i = 0; i < axes.size(); ++i) {
     require_axis(x->type, axes[i]);
     require(steps[i] != 0, "a step is zero");
-    const Index step = std::clamp<Index>(steps[i], -(Index{1} << 40), Index{1} << 40);
+    const Index step = std::clamp<Index>(steps[i], -kFarthest, kFarthest);
     const Dim length = x->dim(axes[i]);
     const Dim last = step > 0 ? length : length - 1;
     const Dim start = position(n, starts[i], length, 0, last);
@@ -69,7 +72,7 @@ Item split_to_sequence(Call& n) {
   const bool keeps_axis = n.flag("keepdims", true) || n.has(1);
   if (n.has(1) && n[1]->rank() > 0) return {.sequence = pieces(n, axis, n.sizes_of(1))};
   const Dim each = n.has(1) ? n.size_of(1) : 1;
-  Values parts = pieces(n, axis, equal_lengths(n[0]->dim(axis), each, ceil_div(n[0]->dim(axis), each).value()));
+  Values parts = pieces(n, axis, equal_lengths(n[0]->dim(axis), each, n.fixed(ceil_div(n[0]->dim(axis), each))));
   for (Value*& piece : parts) piece = keeps_axis ? piece : n.remove_axis(piece, axis);
   return {.sequence = parts};
 }

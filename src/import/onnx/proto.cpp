@@ -57,6 +57,20 @@ Index integer_field(pbf_reader message, int field, Index absent) {
 
 bool is_default_domain(std::string_view domain) { return domain.empty() || domain == "ai.onnx"; }
 
+std::string qualified(const std::string& domain, const std::string& name, const std::string& overload) {
+  return (is_default_domain(domain) ? "" : domain + ".") + name + (overload.empty() ? "" : ":" + overload);
+}
+
+/// The default domain's version among a message's imports: 0 if it is not among them, -1 if there are none.
+Index default_opset(const pbf_reader& message, int field) {
+  Index opset = -1;
+  for_field(message, field, [&](pbf_reader& found) {
+    const pbf_reader import = found.get_message();
+    opset = std::max(opset, is_default_domain(text_field(import, 1)) ? integer_field(import, 2, 0) : 0);
+  });
+  return opset;
+}
+
 Port parse_port(const pbf_reader& value_info) {
   Port port{.name = text_field(value_info, 1)};
   const auto read_axis = [&](pbf_reader& shape) {
@@ -108,26 +122,38 @@ class Parser {
     return graph;
   }
 
+  FunctionProto function(pbf_reader message) const {
+    FunctionProto function{.opset = default_opset(message, 9)};
+    while (message.next()) {
+      switch (message.tag_and_type()) {
+        case bytes(4): function.body.inputs.push_back({.name = message.get_string()}); break;
+        case bytes(5): function.body.outputs.push_back({.name = message.get_string()}); break;
+        case bytes(7): function.body.nodes.push_back(node(message.get_message(), 0)); break;
+        case bytes(11): add_attribute(message.get_message(), function.defaults, 0); break;
+        default: message.skip();
+      }
+    }
+    return function;
+  }
+
  private:
+  void add_attribute(const pbf_reader& message, Attributes& attributes, int depth) const {
+    const std::string reference = text_field(message, 21);
+    attributes[text_field(message, 1)] = reference.empty() ? attribute(message, depth) : AttributeReference{reference};
+  }
+
   NodeProto node(pbf_reader message, int depth) const {
-    NodeProto node;
-    std::string domain;
+    NodeProto node{.type = qualified(text_field(message, 7), text_field(message, 4), text_field(message, 8))};
     while (message.next()) {
       switch (message.tag_and_type()) {
         case bytes(1): node.inputs.push_back(message.get_string()); break;
         case bytes(2): node.outputs.push_back(message.get_string()); break;
         case bytes(3): node.name = message.get_string(); break;
-        case bytes(4): node.type = message.get_string(); break;
-        case bytes(5): {
-          const pbf_reader field = message.get_message();
-          node.attributes[text_field(field, 1)] = attribute(field, depth);
-          break;
-        }
-        case bytes(7): domain = message.get_string(); break;
+        case bytes(5): add_attribute(message.get_message(), node.attributes, depth); break;
         default: message.skip();
       }
     }
-    if (!is_default_domain(domain)) node.type = domain + "." + node.type;
+
     return node;
   }
 
@@ -246,16 +272,17 @@ ModelProto parse(std::span<const std::byte> bytes, const std::optional<std::file
   require(!text.starts_with("version https://git-lfs"), "not an ONNX model but a Git LFS pointer; run 'git lfs pull'");
   try {
     const pbf_reader message(text.data(), text.size());
-    std::optional<GraphProto> graph;
-    Index opset = -1;
-    for_field(message, 8, [&](pbf_reader& field) {
-      const pbf_reader import = field.get_message();
-      opset = std::max(opset, is_default_domain(text_field(import, 1)) ? integer_field(import, 2, 0) : 0);
+    const Parser parser(folder);
+    ModelProto model{.opset = default_opset(message, 8)};
+    require(model.opset >= 0, "not an ONNX model, or a truncated one: it names no operator set");
+    for_field(message, 7, [&](pbf_reader& field) { model.graph = parser.graph(field.get_message(), 0); });
+    require(!model.graph.outputs.empty(), "not an ONNX model, or a truncated one: it has no graph with outputs");
+    for_field(message, 25, [&](pbf_reader& field) {
+      const pbf_reader function = field.get_message();
+      model.functions[qualified(text_field(function, 10), text_field(function, 1), text_field(function, 13))] =
+          parser.function(function);
     });
-    require(opset >= 0, "not an ONNX model, or a truncated one: it names no operator set");
-    for_field(message, 7, [&](pbf_reader& field) { graph = Parser(folder).graph(field.get_message(), 0); });
-    if (!graph) fail("not an ONNX model, or a truncated one: it holds no graph");
-    return {std::move(*graph), opset};
+    return model;
   } catch (const protozero::end_of_buffer_exception&) {
     fail("not an ONNX model, or a truncated one: it ends in the middle of a field");
   } catch (const protozero::exception&) {

@@ -8,15 +8,21 @@ namespace legato::onnx {
 
 struct GraphProto;
 
+/// Inside a function: the value of one of the calling node's attributes.
+struct AttributeReference {
+  std::string name;
+};
+
 /// Empty for the kinds that no supported operator takes.
 using Attribute = std::variant<std::monostate, Index, float, std::string, Tensor, std::shared_ptr<const GraphProto>,
-                               Extents, std::vector<float>, std::vector<std::string>>;
+                               Extents, std::vector<float>, std::vector<std::string>, AttributeReference>;
+using Attributes = std::map<std::string, Attribute, std::less<>>;
 
 struct NodeProto {
   std::string name;
   std::string type;  ///< With its domain in front, unless that is the default one.
   std::vector<std::string> inputs, outputs;
-  std::map<std::string, Attribute, std::less<>> attributes;
+  Attributes attributes;
 };
 
 struct GraphProto {
@@ -25,9 +31,16 @@ struct GraphProto {
   std::vector<Port> inputs, outputs;
 };
 
+struct FunctionProto {
+  GraphProto body;
+  Attributes defaults;
+  Index opset = 0;
+};
+
 struct ModelProto {
   GraphProto graph;
-  Index opset = 0;  ///< Of the default domain.
+  std::map<std::string, FunctionProto, std::less<>> functions;  ///< By the type of the nodes that call them.
+  Index opset = 0;                                              ///< Of the default domain.
 };
 
 /// `folder` holds the external data, if the model came from a file.

@@ -30,7 +30,7 @@ Value* range(Call& n) {
     require(std::abs(steps) <= kMaxOpenAxis, "the range has {} steps", steps);
     count = static_cast<Index>(steps);
   } else {
-    const Dim sign = n.is_negative(n.size_of(2)) ? -1 : 1;
+    const Dim sign = 1 - n.negativity(n.size_of(2)) * 2;
     count = ceil_div((n.size_of(1) - n.size_of(0)) * sign, n.size_of(2) * sign);
   }
   return n.add(n.mul(n.cast(n.make(op::Iota{max(count, 0)}), n[0]->dtype()), n[2]), n[0]);
@@ -48,7 +48,9 @@ Value* reshape(Call& n) {
   Shape target = n.sizes_of(1);
   std::optional<std::size_t> inferred;
   for (std::size_t i = 0; i < target.size(); ++i) {
-    if (zero_copies && target[i] == 0) {
+    // An entry that is some axis's length is 0 only for an empty tensor; other symbols are asked about.
+    const bool is_in_doubt = target[i].lowest() < 0 && !n.assumptions().is_late(target[i]);
+    if (zero_copies && (target[i] == 0 || (is_in_doubt && !n.holds(1 - is_equal(target[i], 0))))) {
       target[i] = n[0]->dim(absolute_axis(static_cast<Index>(i), n[0]->rank()));
     } else if (n.is_negative(target[i])) {
       require(!inferred && may_equal(target[i], -1), "the shape {} is not valid", n.sizes_of(1));

@@ -1,0 +1,25 @@
+#pragma once
+
+#include "runtime/stream_state.hpp"
+
+namespace legato::detail {
+
+/// A call on a program that has a routine in place of plans. It works on copies of the states, so
+/// that nothing changes until every stream has its results.
+class OpenCall {
+ public:
+  OpenCall(const Engine& engine, AlignedBytes& arena) : signature_(engine.signature()), arena_(arena) {}
+
+  /// `stream` is null for a program without state.
+  void run(const Binding& binding, StreamState* stream, std::span<const TensorView> inputs);
+  /// Hands over the outputs, with a first axis for the streams if `stacked`, and keeps the states.
+  void finish(OutputSink& sink, bool stacked);
+
+ private:
+  const Signature& signature_;
+  AlignedBytes& arena_;
+  std::vector<StreamState*> streams_;
+  std::vector<std::vector<Tensor>> results_;  // For each stream, its outputs and then its states.
+};
+
+}  // namespace legato::detail
