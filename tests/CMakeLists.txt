@@ -1,0 +1,7 @@
+add_executable(legato_tests api_test.cpp dim_test.cpp math_test.cpp plan_test.cpp)
+legato_add_kernels(legato_tests math_probe.cpp)
+target_include_directories(legato_tests PRIVATE "${PROJECT_SOURCE_DIR}/src")
+target_link_libraries(legato_tests PRIVATE legato legato_warnings deps::fmt GTest::gtest_main)
+
+include(GoogleTest)
+gtest_discover_tests(legato_tests)
