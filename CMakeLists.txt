@@ -2,7 +2,7 @@ cmake_minimum_required(VERSION 3.24)
 project(legato VERSION 0.1.0 LANGUAGES C CXX)
 
 option(LEGATO_COMMAND "Build the legato command" ON)
-option(LEGATO_PYTHON "Build the Python module" ${SKBUILD})
+option(LEGATO_PYTHON "Build the Python module" OFF)
 option(LEGATO_TESTS "Build the C++ tests and examples" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)

@@ -4,11 +4,12 @@ import os
 from dataclasses import dataclass, field
 from unittest import mock
 
-import bench  # noqa: F401  (turns ONNX Runtime's telemetry off)
 import legato
 import numpy as np
 import onnxruntime
 from onnx import helper, numpy_helper
+
+import bench  # noqa: F401  (turns ONNX Runtime's telemetry off)
 
 # Every way there is to run a model, as (device, instruction set).
 BACKENDS = [(device, "") for device in legato.devices() if device not in ("cpu", "reference")]

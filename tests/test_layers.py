@@ -18,11 +18,23 @@ def laid_out(net, y, rank):
     return y if net.layout == "dense" or rank < 2 else net.Transpose(y, perm=net.axis_order(rank))
 
 
-@pytest.mark.parametrize(
-    "op",
-    "Abs Neg Sign Floor Ceil Round Exp Tanh Sigmoid Erf Softplus Sin Cos Atan Relu LeakyRelu Elu Selu Celu HardSigmoid "
-    "HardSwish Gelu Mish Softsign ThresholdedRelu Shrink".split(),
-)
+ROUNDINGS = ["Abs", "Neg", "Sign", "Floor", "Ceil", "Round"]
+FUNCTIONS = ["Exp", "Tanh", "Sigmoid", "Erf", "Softplus", "Sin", "Cos", "Atan", "Softsign", "Shrink"]
+ACTIVATIONS = [
+    "Relu",
+    "LeakyRelu",
+    "ThresholdedRelu",
+    "Elu",
+    "Selu",
+    "Celu",
+    "HardSigmoid",
+    "HardSwish",
+    "Gelu",
+    "Mish",
+]
+
+
+@pytest.mark.parametrize("op", ROUNDINGS + FUNCTIONS + ACTIVATIONS)
 def test_unary(op):
     net = Net()
     check(net, getattr(net, op)(net.input(3, 37, low=-4, high=4)))

@@ -52,6 +52,12 @@ struct StatePair {
   std::string output;
 };
 
+struct NodeInfo {
+  std::string name;  ///< Its first output's, if the file gives it none.
+  std::string type;
+  std::vector<std::string> outputs;
+};
+
 /// A graph as its file describes it.
 class Model {
  public:
@@ -61,6 +67,10 @@ class Model {
   const std::vector<Port>& outputs() const;
   /// How often each operator occurs, under the file's names, branches included.
   std::map<std::string, int> operators() const;
+  /// The nodes of the outermost graph, in running order.
+  std::vector<NodeInfo> nodes() const;
+  /// The same model with any of its tensors as the outputs. A sequence comes out as an empty tensor.
+  Model with_outputs(const std::vector<std::string>& tensors) const;
   /// The pairs that `Options::auto_state` would use. Throws, listing the candidates, if in doubt.
   std::vector<StatePair> find_state() const;
 

@@ -100,6 +100,21 @@ void add_bench(CLI::App& app, BenchArguments& arguments) {
   verb.callback([&] { bench(arguments); });
 }
 
+void add_check(CLI::App& app, CheckArguments& arguments) {
+  CLI::App& verb = *app.add_subcommand("check", "Compare a device's results with the reference");
+  add_model(verb, arguments.model, "auto");
+  add_input_files(verb, arguments.inputs);
+  verb.add_option("--steps", arguments.steps, "Consecutive calls (default: 1000 with states, else 1)")
+      ->type_name("N")
+      ->check(between(1, 1 << 30));
+  verb.add_option("--tolerance", arguments.tolerance, "The largest relative L2 error that passes (default: 1e-4)")
+      ->type_name("E")
+      ->check(CLI::NonNegativeNumber.description(""));
+  verb.add_option("--seed", arguments.seed, "For the inputs that have no file (default: 0)")->type_name("N");
+  verb.footer("Example: legato check denoiser.onnx --steps 10000");
+  verb.callback([&] { check(arguments); });
+}
+
 void dispatch(int argc, char** argv) {
   CLI::App app("Runs ONNX models, once or as streams.", "legato");
   app.set_version_flag("--version", "legato " + std::string(version()));
@@ -110,10 +125,12 @@ void dispatch(int argc, char** argv) {
   StreamArguments stream_arguments;
   std::string inspect_path;
   BenchArguments bench_arguments;
+  CheckArguments check_arguments;
   add_run(app, run_arguments);
   add_stream(app, stream_arguments);
   add_inspect(app, inspect_path);
   add_bench(app, bench_arguments);
+  add_check(app, check_arguments);
 
   try {
     app.parse(argc, argv);

@@ -34,9 +34,18 @@ struct BenchArguments {
   std::optional<Index> calls;
 };
 
+struct CheckArguments {
+  ModelArguments model;
+  std::vector<std::string> inputs;
+  std::optional<Index> steps;
+  double tolerance = 1e-4;
+  unsigned seed = 0;
+};
+
 void run(const RunArguments& arguments);
 void stream(const StreamArguments& arguments);
 void inspect(const std::string& path);
 void bench(const BenchArguments& arguments);
+void check(const CheckArguments& arguments);
 
 }  // namespace legato::cli

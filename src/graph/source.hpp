@@ -16,6 +16,8 @@ class detail::Source {
   std::vector<Port> inputs, outputs;
 
   virtual std::map<std::string, int> operators() const = 0;
+  virtual std::vector<NodeInfo> nodes() const = 0;
+  virtual std::shared_ptr<const Source> with_outputs(const std::vector<std::string>& tensors) const = 0;
   /// Throws, naming them all, if any operators cannot be built.
   virtual void require_supported() const = 0;
   /// Adds the model's nodes, given one value for each input, and returns its outputs.

@@ -1,13 +1,20 @@
 #include "plan/memory.hpp"
 
+#include <sys/mman.h>
+
 #include <cstring>
 
 namespace legato {
 
 AlignedBytes::AlignedBytes(Index size) : size_(size) {
   if (size == 0) return;
-  bytes_.reset(static_cast<std::byte*>(std::aligned_alloc(kAlignment, round_up(size, kAlignment))));
-  require(bytes_ != nullptr, "out of memory for {} bytes", size);
+  // Huge pages save most TLB misses when large weights stream through, and most faults when first touched.
+  constexpr Index kHugePage = Index{2} << 20;
+  const bool is_large = size >= 2 * kHugePage;
+  void* memory = nullptr;
+  require(posix_memalign(&memory, is_large ? kHugePage : kAlignment, size) == 0, "out of memory for {} bytes", size);
+  bytes_.reset(static_cast<std::byte*>(memory));
+  if (is_large) madvise(memory, size, MADV_HUGEPAGE);
   std::memset(data(), 0, size);
 }
 

@@ -63,6 +63,11 @@ const std::vector<Port>& Model::inputs() const { return source_->inputs; }
 const std::vector<Port>& Model::outputs() const { return source_->outputs; }
 std::map<std::string, int> Model::operators() const { return source_->operators(); }
 
+std::vector<NodeInfo> Model::nodes() const { return source_->nodes(); }
+Model Model::with_outputs(const std::vector<std::string>& tensors) const {
+  return Model(source_->with_outputs(tensors));
+}
+
 std::vector<StatePair> Model::find_state() const {
   return within([&] { return source_->name; },
                 [&] {

@@ -30,6 +30,22 @@ class OnnxSource final : public detail::Source {
     return counts;
   }
 
+  std::vector<NodeInfo> nodes() const override {
+    std::vector<NodeInfo> list;
+    for (const NodeProto& node : model_.graph.nodes)
+      std::erase(list.emplace_back(NodeInfo{node.label(), node.type, node.outputs}).outputs, "");
+    return list;
+  }
+
+  std::shared_ptr<const Source> with_outputs(const std::vector<std::string>& tensors) const override {
+    auto copy = std::make_shared<OnnxSource>(*this);
+    copy->outputs.clear();
+    for (const std::string& tensor : tensors) copy->outputs.push_back({.name = tensor});
+    copy->model_.graph.outputs = copy->outputs;
+    copy->shows_inner_values_ = true;
+    return copy;
+  }
+
   void require_supported() const override {
     std::vector<std::string> missing;
     for (const auto& [type, count] : operators())
@@ -41,11 +57,15 @@ class OnnxSource final : public detail::Source {
   }
 
   Values build(Graph& graph, const Values& arguments, Assumptions& assumptions) const override {
-    return Scope(model_, graph, assumptions).run(model_.graph, arguments).tensors();
+    Results results = Scope(model_, graph, assumptions).run(model_.graph, arguments);
+    for (Item& result : results)
+      if (shows_inner_values_ && result.tensor == nullptr) result.tensor = Builder(graph).constant(Tensor());
+    return results.tensors();
   }
 
  private:
   ModelProto model_;
+  bool shows_inner_values_ = false;
 };
 
 }  // namespace

@@ -23,6 +23,8 @@ struct NodeProto {
   std::string type;  ///< With its domain in front, unless that is the default one.
   std::vector<std::string> inputs, outputs;
   Attributes attributes;
+
+  const std::string& label() const { return name.empty() && !outputs.empty() ? outputs.front() : name; }
 };
 
 struct GraphProto {

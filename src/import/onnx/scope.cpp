@@ -21,8 +21,7 @@ Results Scope::run(const GraphProto& proto, const Results& arguments) {
   for (const auto& [name, tensor] : proto.initializers)
     items_[name] = {graph.add(op::Constant{tensor}, {}, fmt::format("tensor '{}'", name)).output()};
   for (const NodeProto& node : proto.nodes) {
-    const std::string& label = node.name.empty() && !node.outputs.empty() ? node.outputs.front() : node.name;
-    const std::string place = fmt::format("node '{}' ({})", label, node.type);
+    const std::string place = fmt::format("node '{}' ({})", node.label(), node.type);
     within([&]() -> const std::string& { return place; }, [&] { translate(node, place); });
   }
   Results results;

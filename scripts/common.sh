@@ -1,0 +1,40 @@
+# Sourced by the other scripts. Everything that they make goes into .venv/, .deps/ and build/.
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+
+# need COMMAND:PACKAGE... installs the Debian packages of the commands that are missing.
+need() {
+  local missing=() pair
+  for pair in "$@"; do
+    command -v "${pair%%:*}" >/dev/null || missing+=("${pair#*:}")
+  done
+  ((${#missing[@]})) || return 0
+  echo "Installing ${missing[*]}"
+  local as_root=()
+  ((EUID == 0)) || as_root=(sudo)
+  "${as_root[@]}" sh -c "apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -qq ${missing[*]}" >/dev/null ||
+    { echo "Could not install them. Install ${missing[*]} with your package manager, then run this again." >&2; exit 1; }
+}
+
+# use_environment GROUP... enters .venv, with these dependency groups of pyproject.toml installed.
+use_environment() {
+  need python3:python3-dev
+  python3 -c 'import ensurepip' 2>/dev/null || need python3-venv:python3-venv
+  [[ -x .venv/bin/pip ]] || python3 -m venv .venv
+  export PATH="$PWD/.venv/bin:$PATH" PIP_DISABLE_PIP_VERSION_CHECK=1
+  pip install --quiet 'pip>=25.1'
+  pip install --quiet "${@/#/--group=}"
+}
+
+# install_legato [PIP OPTIONS] builds and installs the package. Only what changed is built again.
+install_legato() {
+  need c++:g++ cmake:cmake ninja:ninja-build
+  echo "Building Legato; the first build takes a few minutes"
+  pip install --quiet --no-build-isolation . -C build-dir=build "$@"
+}
+
+# Puts the file from Silero's own package at $SILERO. The package itself would bring PyTorch along.
+SILERO=build/demo/silero_vad/data/silero_vad.onnx
+fetch_silero() {
+  [[ -f $SILERO ]] || pip install --quiet --no-deps --upgrade --target build/demo 'silero-vad==6.3'
+}

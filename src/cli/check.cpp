@@ -1,0 +1,142 @@
+#include <algorithm>
+#include <cmath>
+
+#include "errors.hpp"
+#include "feeds.hpp"
+#include "made_up.hpp"
+#include "summary.hpp"
+#include "verbs.hpp"
+
+namespace legato::cli {
+namespace {
+
+constexpr Index default_steps = 1000;
+
+/// The relative L2 error of all the tensors added. Integers and special values must match exactly.
+class Difference {
+ public:
+  void add(const Tensor& actual, const Tensor& expected) {
+    if (actual.shape() != expected.shape()) {
+      squares_ = INFINITY;
+      return;
+    }
+    if (!is_floating(expected.dtype())) {
+      if (!std::equal(actual.data(), actual.data() + actual.bytes(), expected.data())) squares_ = INFINITY;
+      return;
+    }
+    const Tensor wide_actual = actual.cast(DType::f64);
+    const Tensor wide_expected = expected.cast(DType::f64);
+    auto next = wide_actual.as<double>().begin();
+    for (const double wanted : wide_expected.as<double>()) {
+      const double got = *next++;
+      if (std::isfinite(wanted)) expected_squares_ += wanted * wanted;
+      if (got == wanted || (std::isnan(got) && std::isnan(wanted))) continue;
+      squares_ += std::isfinite(got - wanted) ? (got - wanted) * (got - wanted) : INFINITY;
+    }
+  }
+
+  double relative() const { return squares_ == 0 ? 0 : std::sqrt(squares_ / expected_squares_); }
+
+ private:
+  double squares_ = 0, expected_squares_ = 0;
+};
+
+double error_of(const Tensor& actual, const Tensor& expected) {
+  Difference difference;
+  difference.add(actual, expected);
+  return difference.relative();
+}
+
+Options for_reference(Options options) {
+  options.device = "reference";
+  return options;
+}
+
+/// One call, from given states.
+Outputs run_once(const Model& model, const Options& options, const std::vector<Array>& feeds) {
+  Stream stream = compile(model, options).stream();
+  return stream.run(connect(feeds, stream));
+}
+
+/// Each candidate is the device's only output, so that what leads to it is optimised as in the whole model.
+std::optional<std::string> first_divergence(const Model& model, Options options, const std::vector<Array>& feeds,
+                                            double tolerance) {
+  options.state.clear();
+  std::vector<std::string> tensors;
+  const std::vector<NodeInfo> nodes = model.nodes();
+  for (const NodeInfo& node : nodes) tensors.insert(tensors.end(), node.outputs.begin(), node.outputs.end());
+  const Outputs expected = run_once(model.with_outputs(tensors), for_reference(options), feeds);
+  for (const NodeInfo& node : nodes) {
+    if (node.type == "Constant") continue;
+    for (const std::string& tensor : node.outputs) {
+      const double error = error_of(run_once(model.with_outputs({tensor}), options, feeds)[0], expected[tensor]);
+      if (error > tolerance)
+        return fmt::format("node '{}' ({}), whose output '{}' is off by {:.1e}", node.name, node.type, tensor, error);
+    }
+  }
+  return {};
+}
+
+/// The inputs and states of the first step past the tolerance, or else of the worst.
+struct WorstStep {
+  double error = -1;
+  Index number = 0;
+  std::vector<Array> feeds;
+};
+
+}  // namespace
+
+void check(const CheckArguments& arguments) {
+  const Model model = load(arguments.model.path);
+  Options options = options_for(model, arguments.model);
+  if (std::exchange(options.auto_state, false)) options.state = model.find_state();
+  const Program program = compile(model, options);
+  const Program reference = compile(model, for_reference(options));
+
+  std::vector<Array> given = read_feeds(arguments.inputs, program);
+  Stream tested = program.stream();
+  Stream trusted = reference.stream();
+  for (Stream* stream : {&tested, &trusted}) connect(given, *stream);
+  const std::vector<std::string> states = trusted.states();
+  MadeUpInputs made_up(reference, given, arguments.seed);
+  std::erase_if(given, [&](const Array& feed) { return std::ranges::count(states, feed.name) > 0; });
+
+  std::vector<Difference> differences(program.outputs().size() + states.size());
+  WorstStep worst;
+  const Index steps = arguments.steps.value_or(states.empty() ? 1 : default_steps);
+  for (Index step = 1; step <= steps; ++step) {
+    std::vector<Array> feeds = made_up.added_to(given);
+    const std::size_t inputs = feeds.size();
+    for (const std::string& state : states) feeds.push_back({state, trusted.state(state)});
+    const std::vector<Array> call(feeds.begin(), feeds.begin() + static_cast<Index>(inputs));
+    const Outputs expected = trusted.run(connect(call, trusted));
+    const Outputs actual = tested.run(connect(call, tested));
+
+    double error = 0;
+    const auto compare = [&](std::size_t which, const Tensor& got, const Tensor& wanted) {
+      differences[which].add(got, wanted);
+      error = std::max(error, error_of(got, wanted));
+    };
+    for (std::size_t i = 0; i < actual.size(); ++i) compare(i, actual[i], expected[i]);
+    for (std::size_t i = 0; i < states.size(); ++i)
+      compare(actual.size() + i, tested.state(states[i]), trusted.state(states[i]));
+    if (error > worst.error && !(worst.error > arguments.tolerance)) worst = {error, step, std::move(feeds)};
+  }
+
+  fmt::print("{} against the reference over {} step{}; relative L2 error:\n", program.device(), steps,
+             steps == 1 ? "" : "s");
+  Rows rows;
+  for (const Port& output : program.outputs()) rows.emplace_back(output.name, "");
+  for (const std::string& state : states) rows.emplace_back(state + " (state)", "");
+  for (std::size_t i = 0; i < rows.size(); ++i) rows[i].second = fmt::format("{:.1e}", differences[i].relative());
+  print_rows(rows, "  ");
+  if (std::ranges::all_of(differences, [&](const Difference& d) { return d.relative() <= arguments.tolerance; }))
+    return;
+
+  const auto node = first_divergence(model, options, worst.feeds, arguments.tolerance);
+  fail("the error passes the tolerance of {:g}; {}", arguments.tolerance,
+       node ? fmt::format("in step {} the first to diverge is {}", worst.number, *node)
+            : "no node does so within one step, so it builds up in the states");
+}
+
+}  // namespace legato::cli
