@@ -1,5 +1,8 @@
 """Bad files, options and inputs each get an error that names the cause."""
 
+import resource
+from pathlib import Path
+
 import legato
 import numpy as np
 import onnx
@@ -47,6 +50,17 @@ def test_every_truncation_is_refused(net):
             legato.load(content[:length])
 
 
+@pytest.fixture
+def little_memory():
+    """Damage can turn a small padding into a valid one of gigabytes."""
+    before = resource.getrlimit(resource.RLIMIT_AS)
+    in_use = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
+    resource.setrlimit(resource.RLIMIT_AS, (in_use + 2**27, before[1]))
+    yield
+    resource.setrlimit(resource.RLIMIT_AS, before)
+
+
+@pytest.mark.usefixtures("little_memory")
 def test_damage_gives_an_error_or_a_model_that_runs():
     net = Net()
     y = net.MaxPool(net.Conv(net.input(1, 2, 9), net.random(3, 2, 2), pads=[1, 0], strides=[2]), kernel_shape=[2])

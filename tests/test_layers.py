@@ -19,19 +19,8 @@ def laid_out(net, y, rank):
 
 
 ROUNDINGS = ["Abs", "Neg", "Sign", "Floor", "Ceil", "Round"]
-FUNCTIONS = ["Exp", "Tanh", "Sigmoid", "Erf", "Softplus", "Sin", "Cos", "Atan", "Softsign", "Shrink"]
-ACTIVATIONS = [
-    "Relu",
-    "LeakyRelu",
-    "ThresholdedRelu",
-    "Elu",
-    "Selu",
-    "Celu",
-    "HardSigmoid",
-    "HardSwish",
-    "Gelu",
-    "Mish",
-]
+FUNCTIONS = ["Exp", "Tanh", "Sigmoid", "Erf", "Softplus", "Sin", "Cos", "Atan", "Softsign", "Shrink", "Mish"]
+ACTIVATIONS = ["Relu", "LeakyRelu", "ThresholdedRelu", "Elu", "Selu", "Celu", "HardSigmoid", "HardSwish", "Gelu"]
 
 
 @pytest.mark.parametrize("op", ROUNDINGS + FUNCTIONS + ACTIVATIONS)

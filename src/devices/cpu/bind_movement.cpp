@@ -45,6 +45,8 @@ bool Binder::bind(const op::Pad& op) {
   const Index length = x.extents[op.axis];
   const Index before = op.before.value();
   const Index total = output_extents()[op.axis];
+  const bool is_flat = op.mode == op::Pad::zeros || op.mode == op::Pad::edge;
+  if (!is_flat && total > 3 * length) return false;  // It would fold back on itself in many pieces.
   const auto resized = [&](Index count) {
     Extents extents = x.extents;
     extents[op.axis] = count;
@@ -58,7 +60,7 @@ bool Binder::bind(const op::Pad& op) {
     for (Index count = 0; position < end; position += count) {
       const Index first = op.source(position, length);
       const Index step = position + 1 < end ? op.source(position + 1, length) - first : 0;
-      count = 1;
+      count = is_flat ? end - position : 1;
       while (position + count < end && op.source(position + count, length) == first + count * step) ++count;
       if (first < 0) result.append(filled(Tensor(input_type(0), {}), resized(count)), op.axis);
       else if (step == 0) result.append(x.sliced(op.axis, first, 1).broadcast(resized(count)), op.axis);
