@@ -119,6 +119,10 @@ def test_batched_matrix_product(net, a, b, constant):
     check(net, net.MatMul(net.input(*a), net.random(*b) if constant else net.input(*b)), terms=7)
 
 
+def test_dot_products_written_as_sums(net):
+    check(net, net.ReduceSum(net.Mul(net.input(3, 2, 33, 9), net.input(3, 1, 1, 9)), [-1]), terms=9)
+
+
 def test_gemm():
     net = Net()
     y = net.Gemm(net.input(9, 4), net.random(6, 9), net.random(4, 1), transA=1, transB=1, alpha=0.5, beta=2.0)
@@ -136,6 +140,8 @@ CONVOLUTIONS = [
     ((2, 19, 9, 8), (19, 1, 3, 3), {"group": 19, "pads": [1, 1, 1, 1], "strides": [2, 2]}),
     ((1, 80, 25), (80, 1, 20), {"group": 80}),
     ((1, 4, 12), (12, 1, 3), {"group": 4}),
+    ((2, 1, 301), (1, 1, 32), {"strides": [2], "pads": [5, 9]}),
+    ((1, 3, 4, 37), (5, 3, 2, 7), {"pads": [1, 3, 0, 3]}),
     ((1, 2, 5, 6, 4), (3, 2, 2, 3, 2), {"auto_pad": "SAME_LOWER"}),
 ]
 

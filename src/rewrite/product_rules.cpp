@@ -75,6 +75,41 @@ Value* transposed_as_conv(Builder& b, Value* y) {
   return result;
 }
 
+/// With few output channels most lanes would idle, so neighbouring positions become further channels.
+Value* widen_narrow_conv(Builder& b, Value* y) {
+  const auto* conv = y->made_by<op::Conv>();
+  if (!conv || conv->groups > 1 || !y->input(1)->is_constant() || y->input(1)->dim(0) == 0) return nullptr;
+  const op::Window& narrow = conv->windows.back();
+  const Index copies = kWideEnough / y->input(1)->dim(0).value();
+  const Index size = narrow.size + (copies - 1) * narrow.stride;
+  const bool pays = copies > 1 && 2 * copies * narrow.size >= 3 * size;
+  if (!pays || narrow.dilation > 1 || narrow.count.highest() < static_cast<double>(4 * copies)) return nullptr;
+
+  Values shifted;
+  for (Index i = 0; i < copies; ++i)
+    shifted.push_back(b.pad(y->input(1), -1, i * narrow.stride, (copies - 1 - i) * narrow.stride));
+  op::Conv wide = *conv;
+  wide.windows.back() = {size, narrow.stride * copies, 1, narrow.before, ceil_div(narrow.count, copies)};
+  Value* result = b.make(wide, {y->input(0), b.concat(shifted, 0)});
+  const int channels = conv->channel_axis(y->rank());
+  result = b.move_axis(split_axis(b, result, channels, copies, y->dim(channels)), channels, -1);
+  return b.slice(join_axes(b, result, -2), -1, 0, narrow.count);
+}
+
+/// sum(q * k) over the last axis, where one q meets many rows of k, is a matrix product.
+Value* sum_as_product(Builder& b, Value* y) {
+  const auto* sum = y->made_by<op::Reduce>();
+  if (!sum || sum->kind != op::Reduce::sum || sum->first + 1 != y->rank() || y->rank() < 2) return nullptr;
+  const Value* terms = y->input(0);
+  const auto* multiply = terms->made_by<op::Binary>();
+  if (!multiply || multiply->kind != op::Binary::mul || terms->users > 1 || !is_float(y->dtype())) return nullptr;
+  Value* q = terms->input(0);
+  Value* k = terms->input(1);
+  if (k->dim(-2) == 1) std::swap(q, k);
+  if (q->dim(-2) != 1 || k->dim(-2).highest() < kWideEnough || q->dim(-1) != k->dim(-1)) return nullptr;
+  return swap_last_axes(b, b.matmul(q, swap_last_axes(b, k)));
+}
+
 /// Fourier transforms on planes of real and imaginary parts, as the four-step algorithm: two
 /// products with small matrices, and a twiddle between them.
 class Fourier {
@@ -158,7 +193,8 @@ Value* dft_as_products(Builder& b, Value* y) {
 std::span<const Rule> product_rules() {
   static constexpr std::array kRules{Rule{"weights_on_the_right", weights_on_the_right},
                                      Rule{"transposed_as_conv", transposed_as_conv},
-                                     Rule{"dft_as_products", dft_as_products}};
+                                     Rule{"widen_narrow_conv", widen_narrow_conv},
+                                     Rule{"sum_as_product", sum_as_product}, Rule{"dft_as_products", dft_as_products}};
   return kRules;
 }
 
