@@ -23,7 +23,7 @@ TEST(Dim, SimplifiesWhatExportersWrite) {
 TEST(Dim, OverflowIsAnError) { EXPECT_THROW(Dim::axis(0, "n") * INT64_MAX * 2, Error); }
 
 TEST(Dim, RandomExpressionsKeepTheirValuesAndBounds) {
-  std::mt19937 random(1);  // NOLINT(cert-msc32-c,cert-msc51-cpp): failures must repeat
+  std::mt19937 random(1);
   const auto number = [&](Index low, Index high) { return std::uniform_int_distribution(low, high)(random); };
   for (int round = 0; round < 5000; ++round) {
     std::vector<std::pair<Dim, Index>> pool{

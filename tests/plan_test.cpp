@@ -9,7 +9,7 @@ namespace legato {
 namespace {
 
 TEST(Arena, LiveBuffersNeverOverlap) {
-  std::mt19937 random(1);  // NOLINT(cert-msc32-c,cert-msc51-cpp): failures must repeat
+  std::mt19937 random(1);
   const auto number = [&](int high) { return std::uniform_int_distribution(0, high)(random); };
   std::vector<Lifetime> buffers;
   buffers.reserve(400);
