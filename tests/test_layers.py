@@ -239,6 +239,13 @@ def test_softmax_and_normalisation(net, shape, axis):
     )
 
 
+@pytest.mark.parametrize(("mean_axes", "variance_axes"), [([2], [2]), ([1, 2], [1, 2]), ([1], [2]), (None, [2])])
+def test_normalisation_spelled_out(net, mean_axes, variance_axes):
+    x = net.input(2, 7, 20)
+    x = net.Sub(x, net.ReduceMean(x, mean_axes)) if mean_axes else x
+    check(net, net.Div(x, net.Sqrt(net.Add(net.ReduceMean(net.Pow(x, 2.0), variance_axes), 0.1))), terms=140)
+
+
 def test_channel_normalisations(net):
     x = net.input(2, 6, 5, 7)
     outputs = [

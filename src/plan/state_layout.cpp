@@ -31,7 +31,7 @@ StateLayout::StateLayout(std::span<const Type> states, std::span<const Type> oth
     const View view = View::dense(0, room, order);
     const Index size = view.size() * static_cast<Index>(size_of(states[i].dtype));
     const Index offset = round_up(bytes, size < kAlignment ? sizeof(Index) : kAlignment);
-    slots.push_back({states[i].dtype, states[i].extents(), view.strides, offset, size});
+    slots.push_back({states[i].dtype, states[i].extents(), view.strides.vector(), offset, size});
     bytes = offset + size;
   }
   if (bytes > 0) bytes += kAlignment;  // Kernels may read one vector past the end.

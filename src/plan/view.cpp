@@ -9,8 +9,9 @@ struct AxisGroup {
 };
 
 /// The smallest such groups. Axes of length 1 between them belong to none.
-std::vector<AxisGroup> group_axes(const Extents& from, const Extents& to) {
+std::vector<AxisGroup> group_axes(const PerAxis& from, const PerAxis& to) {
   std::vector<AxisGroup> groups;
+  groups.reserve(from.size());
   for (int i = 0, j = 0; i < std::ssize(from);) {
     if (from[i] == 1) {
       ++i;
@@ -34,7 +35,7 @@ struct Run {
   Index start = 0, count = 1, step = 1, stride = 0;
 };
 
-std::optional<Run> flatten(const Mosaic::Piece& piece, const Extents& whole, const AxisGroup& group) {
+std::optional<Run> flatten(const Mosaic::Piece& piece, const PerAxis& whole, const AxisGroup& group) {
   Run run;
   Index weight = 1;
   for (int axis = group.from_end - 1; axis >= group.from_begin; weight *= whole[axis--]) {
@@ -52,7 +53,7 @@ std::optional<Run> flatten(const Mosaic::Piece& piece, const Extents& whole, con
 }
 
 /// Lays a run out as a box over the group's new axes, if it is one.
-bool unflatten(Run run, const Extents& whole, const AxisGroup& group, Mosaic::Piece& piece) {
+bool unflatten(Run run, const PerAxis& whole, const AxisGroup& group, Mosaic::Piece& piece) {
   for (int axis = group.to_end - 1; axis >= group.to_begin; --axis) {
     const Index length = whole[axis];
     const Index origin = piece.origin[axis] = run.start % length;
@@ -77,8 +78,11 @@ Index floor_quotient(Index a, Index b) { return floor_div(a, b).value(); }
 
 }  // namespace
 
-View View::dense(int buffer, const Extents& extents, const Axes& order) {
-  return {buffer, 0, extents, permuted(dense_strides(permuted(extents, order)), inverse(order))};
+View View::dense(int buffer, const PerAxis& extents, const Axes& order) {
+  View view{buffer, 0, extents, PerAxis(extents.size())};
+  Index stride = 1;
+  for (auto axis = order.rbegin(); axis != order.rend(); stride *= extents[*axis++]) view.strides[*axis] = stride;
+  return view;
 }
 
 Index View::footprint() const {
@@ -94,7 +98,12 @@ std::pair<Index, Index> View::range() const {
   return ends;
 }
 
-bool View::is_dense() const { return same_as({buffer, offset, extents, dense_strides(extents)}); }
+bool View::is_dense() const {
+  Index expected = 1;
+  for (int axis = rank() - 1; axis >= 0; expected *= extents[axis--])
+    if (extents[axis] > 1 && strides[axis] != expected) return false;
+  return true;
+}
 
 Axes View::order() const {
   const auto distance = [&](int axis) {
@@ -113,24 +122,24 @@ View View::sliced(int axis, Index start, Index count, Index step) const {
   return view;
 }
 
-View View::broadcast(const Extents& to) const {
+View View::broadcast(const PerAxis& to) const {
   View view{buffer, offset, to, strides};
   for (int axis = 0; axis < rank(); ++axis)
     if (extents[axis] == 1) view.strides[axis] = 0;
   return view;
 }
 
-std::optional<View> View::reshaped(const Extents& to) const {
+std::optional<View> View::reshaped(const PerAxis& to) const {
   if (to == extents) return *this;
   auto mosaic = Mosaic(*this).reshaped(to);
   if (!mosaic) return {};
-  return mosaic->is_whole() ? std::move(mosaic->pieces.front().view) : View{buffer, offset, to, Extents(to.size())};
+  return mosaic->is_whole() ? std::move(mosaic->pieces.front().view) : View{buffer, offset, to, PerAxis(to.size())};
 }
 
-View View::refined(const Extents& to) const {
+View View::refined(const PerAxis& to) const {
   auto view = reshaped(to);
-  if (!view) fail("internal error: a view of {} cannot be seen as {}", extents, to);
-  return std::move(*view);
+  if (!view) fail("internal error: a view of {} cannot be seen as {}", extents.vector(), to.vector());
+  return *view;
 }
 
 bool View::same_as(const View& other) const {
@@ -141,7 +150,7 @@ bool View::same_as(const View& other) const {
 }
 
 Mosaic::Mosaic(const View& whole) : extents(whole.extents) {
-  if (whole.size() > 0) pieces.push_back({Extents(extents.size()), whole});
+  if (whole.size() > 0) pieces.push_back({PerAxis(extents.size()), whole});
 }
 
 Axes Mosaic::order() const {
@@ -174,12 +183,12 @@ Mosaic Mosaic::sliced(int axis, Index start, Index count, Index step) const {
   return result;
 }
 
-Mosaic Mosaic::broadcast(const Extents& to) const {
+Mosaic Mosaic::broadcast(const PerAxis& to) const {
   Mosaic result;
   result.extents = to;
   if (element_count(to) == 0) return result;
   for (const Piece& piece : pieces) {
-    Extents stretched = piece.view.extents;
+    PerAxis stretched = piece.view.extents;
     for (std::size_t axis = 0; axis < to.size(); ++axis)
       if (extents[axis] == 1) stretched[axis] = to[axis];
     result.pieces.push_back({piece.origin, piece.view.broadcast(stretched)});
@@ -187,13 +196,13 @@ Mosaic Mosaic::broadcast(const Extents& to) const {
   return result;
 }
 
-std::optional<Mosaic> Mosaic::reshaped(const Extents& to) const {
+std::optional<Mosaic> Mosaic::reshaped(const PerAxis& to) const {
   Mosaic result;
   result.extents = to;
   if (pieces.empty()) return result;
   const std::vector<AxisGroup> groups = group_axes(extents, to);
   for (const Piece& piece : pieces) {
-    Piece moved{Extents(to.size()), {piece.view.buffer, piece.view.offset, Extents(to.size(), 1), Extents(to.size())}};
+    Piece moved{PerAxis(to.size()), {piece.view.buffer, piece.view.offset, PerAxis(to.size(), 1), PerAxis(to.size())}};
     for (const AxisGroup& group : groups) {
       const auto run = flatten(piece, extents, group);
       if (!run || !unflatten(*run, to, group, moved)) return {};
@@ -203,7 +212,7 @@ std::optional<Mosaic> Mosaic::reshaped(const Extents& to) const {
   return result;
 }
 
-Axes Mosaic::order_for_reshape(const Extents& to) const {
+Axes Mosaic::order_for_reshape(const PerAxis& to) const {
   // Each group stays together, in the place of its innermost member.
   Axes place = inverse(order());
   for (const AxisGroup& group : group_axes(extents, to)) {

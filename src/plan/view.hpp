@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "graph/elements.hpp"
+#include "plan/per_axis.hpp"
 
 namespace legato {
 
@@ -11,11 +12,11 @@ namespace legato {
 struct View {
   int buffer = -1;
   Index offset = 0;
-  Extents extents;
-  Extents strides;
+  PerAxis extents;
+  PerAxis strides;
 
   /// A whole buffer, with the axes in `order` from the outermost in.
-  static View dense(int buffer, const Extents& extents, const Axes& order);
+  static View dense(int buffer, const PerAxis& extents, const Axes& order);
 
   int rank() const { return static_cast<int>(extents.size()); }
   Index size() const { return element_count(extents); }
@@ -34,11 +35,11 @@ struct View {
   }
   View sliced(int axis, Index start, Index count, Index step = 1) const;
   /// Stretches axes of length 1.
-  View broadcast(const Extents& to) const;
+  View broadcast(const PerAxis& to) const;
   /// Empty if no strides give the new shape.
-  std::optional<View> reshaped(const Extents& to) const;
+  std::optional<View> reshaped(const PerAxis& to) const;
   /// Splits axes and adds or drops ones of length 1, which always works.
-  View refined(const Extents& to) const;
+  View refined(const PerAxis& to) const;
 
   /// Whether both show the same elements in the same places.
   bool same_as(const View& other) const;
@@ -47,10 +48,10 @@ struct View {
 /// A value pieced together from views. Slices, concatenations and padding only edit the list.
 struct Mosaic {
   struct Piece {
-    Extents origin;
+    PerAxis origin;
     View view;
   };
-  Extents extents;
+  PerAxis extents;
   std::vector<Piece> pieces;  ///< They cover it exactly, and none is empty.
 
   Mosaic() = default;
@@ -62,10 +63,10 @@ struct Mosaic {
 
   Mosaic transposed(const Axes& order) const;
   Mosaic sliced(int axis, Index start, Index count, Index step = 1) const;
-  Mosaic broadcast(const Extents& to) const;
-  std::optional<Mosaic> reshaped(const Extents& to) const;
+  Mosaic broadcast(const PerAxis& to) const;
+  std::optional<Mosaic> reshaped(const PerAxis& to) const;
   /// The order nearest to its own in which a dense copy of it can be reshaped.
-  Axes order_for_reshape(const Extents& to) const;
+  Axes order_for_reshape(const PerAxis& to) const;
   void append(const Mosaic& next, int axis);
 };
 

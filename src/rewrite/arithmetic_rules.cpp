@@ -69,6 +69,46 @@ Value* scale_shorter_operand(Builder& b, Value* y) {
   return b.matmul(b.mul(y->input(0), scaled->constant), scaled->variable);
 }
 
+Value* operand_of(const Value* y, Binary::Kind kind, std::size_t input) {
+  const auto* binary = y ? y->made_by<Binary>() : nullptr;
+  return binary && binary->kind == kind ? y->input(input) : nullptr;
+}
+
+/// The sum behind a mean over fixed axes.
+const Value* sum_behind_mean(const Value* y) {
+  const Value* total = operand_of(y, Binary::div, 0);
+  const auto* sum = total ? total->made_by<op::Reduce>() : nullptr;
+  if (!sum || sum->kind != op::Reduce::sum) return nullptr;
+  const Dim count = product(part(total->input(0)->shape(), sum->first, sum->last));
+  return count.is_constant() && single_value(*y->input(1)) == static_cast<double>(count.value()) ? total : nullptr;
+}
+
+/// x, if `y` is x less its mean over these axes.
+Value* uncentered(const Value* y, const op::AlongAxes& axes) {
+  const Value* total = sum_behind_mean(operand_of(y, Binary::sub, 1));
+  if (!total || total->input(0) != y->input(0)) return nullptr;
+  const auto* sum = total->made_by<op::Reduce>();
+  return sum->first == axes.first && sum->last == axes.last ? y->input(0) : nullptr;
+}
+
+/// Layer and RMS normalisation as exporters spell them out: x / sqrt(mean(x * x) + epsilon).
+Value* recognise_normalisation(Builder& b, Value* y) {
+  const Value* root = operand_of(y, Binary::div, 1);
+  const auto* unary = root ? root->made_by<op::Unary>() : nullptr;
+  const auto padded =
+      unary && unary->kind == op::Unary::sqrt ? match_constant(root->input(0), Binary::add) : std::nullopt;
+  const auto epsilon = padded ? single_value(*padded->constant) : std::nullopt;
+  const Value* total = epsilon ? sum_behind_mean(padded->variable) : nullptr;
+  Value* squared = total ? operand_of(total->input(0), Binary::mul, 0) : nullptr;
+  if (!squared || squared != total->input(0)->input(1) || y->dtype() != DType::f32) return nullptr;
+
+  const op::AlongAxes axes = *total->made_by<op::Reduce>();
+  Value* x = uncentered(squared, axes);
+  const bool centered = x != nullptr && x == uncentered(y->input(0), axes);
+  if (!centered && squared != y->input(0)) return nullptr;
+  return b.make(op::Normalize{axes, static_cast<float>(*epsilon), centered}, {centered ? x : squared});
+}
+
 Value* expand_power(Builder& b, Value* y) {
   const auto power = match_constant(y, Binary::pow);
   if (!power || !is_float(y->dtype())) return nullptr;
@@ -87,6 +127,7 @@ Value* expand_power(Builder& b, Value* y) {
 std::span<const Rule> arithmetic_rules() {
   static constexpr std::array kRules{Rule{"scale_weights", scale_weights}, Rule{"merge_biases", merge_biases},
                                      Rule{"scale_shorter_operand", scale_shorter_operand},
+                                     Rule{"recognise_normalisation", recognise_normalisation},
                                      Rule{"expand_power", expand_power}};
   return kRules;
 }

@@ -4,16 +4,17 @@ namespace legato::cpu {
 namespace {
 
 /// `data`, with its gathered axis replaced by the indices' own axes at a stride of 0.
-View spread_data(const op::Gather& op, const View& data, const Extents& extents) {
-  const Extents index_axes(extents.size() + 1 - data.rank());
+View spread_data(const op::Gather& op, const View& data, const PerAxis& extents) {
+  const PerAxis index_axes(extents.size() + 1 - data.rank());
   return {data.buffer, data.offset, extents,
-          joined(joined(part(data.strides, 0, op.axis), index_axes), part(data.strides, op.axis + 1, data.rank()))};
+          part(data.strides, 0, op.axis).append(index_axes).append(part(data.strides, op.axis + 1, data.rank()))};
 }
 
 /// The indices' strides over the axes of the result.
-Extents spread_indices(const op::Gather& op, const Extents& strides, std::size_t rank) {
-  Extents result =
-      joined(joined(part(strides, 0, op.batch), Extents(op.axis - op.batch)), part(strides, op.batch, strides.size()));
+PerAxis spread_indices(const op::Gather& op, const PerAxis& strides, std::size_t rank) {
+  PerAxis result = part(strides, 0, op.batch);
+  result.resize(op.axis);
+  result.append(part(strides, op.batch, strides.size()));
   result.resize(rank);
   return result;
 }
@@ -21,7 +22,7 @@ Extents spread_indices(const op::Gather& op, const Extents& strides, std::size_t
 }  // namespace
 
 bool Binder::bind(const op::Reshape&) {
-  const Extents extents = output_extents();
+  const PerAxis extents = output_extents();
   if (auto reshaped = input(0).reshaped(extents)) return define(std::move(*reshaped));
   return define(view_in_order(0, input(0).order_for_reshape(extents)).refined(extents));
 }
@@ -48,7 +49,7 @@ bool Binder::bind(const op::Pad& op) {
   const bool is_flat = op.mode == op::Pad::zeros || op.mode == op::Pad::edge;
   if (!is_flat && total > 3 * length) return false;  // It would fold back on itself in many pieces.
   const auto resized = [&](Index count) {
-    Extents extents = x.extents;
+    PerAxis extents = x.extents;
     extents[op.axis] = count;
     return extents;
   };
@@ -77,8 +78,8 @@ bool Binder::bind(const op::Pad& op) {
 bool Binder::gather_by_strides(const op::Gather& op) {
   Elements<Index> indices(Tensor(known(source(1)).view()));
   for (Index& index : indices) index = op::checked_position(index, input(0).extents[op.axis]);
-  const Extents& shape = input(1).extents;
-  Extents steps = broadcast_strides(shape);
+  const PerAxis& shape = input(1).extents;
+  PerAxis steps = broadcast_strides(shape.vector());
   for (Index& step : steps) step = indices[step] - indices[0];
   bool is_even = true;
   auto next = indices.begin();
@@ -98,7 +99,7 @@ bool Binder::bind(const op::Gather& op) {
   if ((input_type(1) != DType::i64 && input_type(1) != DType::i32) || input(0).pieces.empty()) return false;
   const View data = view(0);
   const View given = view(1);
-  const Extents extents = output_extents();
+  const PerAxis extents = output_extents();
   const View from = spread_data(op, data, extents);
   const View indices{given.buffer, given.offset, extents, spread_indices(op, given.strides, extents.size())};
 

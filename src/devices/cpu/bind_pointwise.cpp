@@ -34,7 +34,7 @@ Axes result_order(const Schedule& schedule, const std::vector<View>& operands) {
 }  // namespace
 
 View Binder::compute(Opcode opcode, std::vector<View> operands, DType dtype) {
-  const Extents extents = operands[0].extents;
+  const PerAxis extents = operands[0].extents;
   const Axes order = result_order(schedule_, operands);
   View result = schedule_.allocate(dtype, extents, order);
 
@@ -58,7 +58,7 @@ View Binder::compute(Opcode opcode, std::vector<View> operands, DType dtype) {
 
 bool Binder::bind_pointwise(std::optional<Opcode> opcode) {
   if (!opcode) return false;
-  const Extents extents = output_extents();
+  const PerAxis extents = output_extents();
   std::vector<View> operands;
   for (std::size_t i = 0; i < node_->inputs.size(); ++i) operands.push_back(view(i).broadcast(extents));
   return define(compute(*opcode, std::move(operands), node_->outputs[0].dtype()));

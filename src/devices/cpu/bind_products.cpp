@@ -77,7 +77,7 @@ void Binder::add_product(Product product, const View& result, std::vector<View> 
 
 bool Binder::bind(const op::MatMul&) {
   if (input_type(0) != DType::f32) return false;
-  const Extents extents = output_extents();
+  const PerAxis extents = output_extents();
   const int last = static_cast<int>(extents.size()) - 1;
   const Index depth = input(0).extents[last];
   const Index columns = extents[last];
@@ -88,7 +88,7 @@ bool Binder::bind(const op::MatMul&) {
     a = view_in_order(0, with_innermost(a.order(), last, last + 1));
   product.depth_stride = a.strides[last];
 
-  Extents b_strides = broadcast_strides(part(input(1).extents, 0, last - 1));
+  PerAxis b_strides = broadcast_strides(part(input(1).extents, 0, last - 1).vector());
   if (product.prepared.weights) {
     for (Index& stride : b_strides) stride *= lowering_.store.packed_size(depth, columns);
   } else {
@@ -109,18 +109,18 @@ bool Binder::bind(const op::MatMul&) {
 View Binder::slide(const op::Windowed& op, Product& product, float padding) {
   const int channels = op.channel_axis(source(0)->rank());
   Mosaic padded = input(0);
-  Mosaic::Piece inside{Extents(padded.extents.size()), {.extents = padded.extents}};
-  Extents start(padded.extents.size());
-  Extents first_taps;
-  Extents tap_counts;
-  Extents sizes;
+  Mosaic::Piece inside{PerAxis(padded.extents.size()), {.extents = padded.extents}};
+  PerAxis start(padded.extents.size());
+  PerAxis first_taps;
+  PerAxis tap_counts;
+  PerAxis sizes;
   for (int axis = channels + 1; const op::Window& window : op.windows) {
     const Index length = padded.extents[axis];
     const auto [first, last] = useful_taps(window, length);
     const Index low = first * window.dilation - window.before.value();
     const Index high = low + (window.count.value() - 1) * window.stride + (last - first) * window.dilation;
     const auto border = [&](Index width) {
-      Extents extents = padded.extents;
+      PerAxis extents = padded.extents;
       extents[axis] = std::max<Index>(width, 0);
       return filled(Tensor::scalar(padding), extents);
     };
@@ -150,13 +150,13 @@ View Binder::slide(const op::Windowed& op, Product& product, float padding) {
   }
   x.offset += dot(start, x.strides);
 
-  Extents tap_strides;
+  PerAxis tap_strides;
   for (int axis = 0; axis < channels; ++axis) product.strides.push_back({x.strides[axis], 0, 0});
   for (int axis = channels + 1; const op::Window& window : op.windows) {
     product.strides.push_back({x.strides[axis] * window.stride, 0, 0});
     tap_strides.push_back(x.strides[axis++] * window.dilation);
   }
-  const Extents numbering = dense_strides(sizes);
+  const PerAxis numbering = dense_strides(sizes);
   for_each_index(tap_counts, [&](const Extents& tap) {
     product.taps.push_back({dot(tap, tap_strides), dot(first_taps, numbering) + dot(tap, numbering), 1});
   });
@@ -166,11 +166,11 @@ View Binder::slide(const op::Windowed& op, Product& product, float padding) {
 
 /// Schedules the product with a channels-last result, of which each group makes its own columns.
 void Binder::finish_windowed(const op::Windowed& op, Product product, const View& x, Index groups) {
-  const Extents extents = output_extents();
+  const PerAxis extents = output_extents();
   const int channels = op.channel_axis(x.rank());
   const Axes order = with_innermost(axis_range(0, x.rank()), channels, channels + 1);
   const View result = schedule_.allocate(DType::f32, extents, order);
-  Extents grouped = permuted(extents, order);
+  PerAxis grouped = permuted(extents, order);
   grouped.back() = groups;
   grouped.push_back(extents[channels] / groups);
   product.strides.resize(grouped.size() - 1);

@@ -12,7 +12,7 @@ RecurrentParams::Cell cell_of(const op::Recurrent& layer) {
 }  // namespace
 
 bool Binder::bind(const op::Recurrent& op) {
-  const Extents extents = output_extents();
+  const PerAxis extents = output_extents();
   const auto prepared = lowering_.prepared.find(node_);
   if (prepared == lowering_.prepared.end() || element_count(extents) == 0) return false;
   const int time = static_cast<int>(extents.size()) - 3;
@@ -27,7 +27,7 @@ bool Binder::bind(const op::Recurrent& op) {
   View x = dense(op::Recurrent::projected);
   if (!schedule_.buffer(x).has_slack()) x = view_in_order(op::Recurrent::projected, axis_range(0, x.rank()));
   const auto initial = [&](std::size_t i) {
-    const Extents flat{params.batch, params.directions, params.size};
+    const PerAxis flat{params.batch, params.directions, params.size};
     const auto direct = input(i).is_whole() ? view(i).reshaped(flat) : std::nullopt;
     return direct && direct->is_contiguous_along(2) ? *direct : dense(i).refined(flat);
   };
@@ -53,7 +53,7 @@ bool Binder::bind(const op::Recurrent& op) {
 
   // The last hidden state is each direction's last step of y.
   const auto last_step = [&](Index direction) {
-    Extents one = carry.extents;
+    PerAxis one = carry.extents;
     one[time] = 1;
     return y.sliced(time, op.directions[direction].reverse ? 0 : params.steps - 1, 1)
         .sliced(time + 1, direction, 1)

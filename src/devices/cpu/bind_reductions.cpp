@@ -10,8 +10,8 @@ constexpr Index kShortAxis = 4;
 
 bool Binder::bind(const op::Reduce& op) {
   if (input_type(0) != DType::f32 || op.kind == op::Reduce::product || input(0).pieces.empty()) return false;
-  const Extents extents = output_extents();
-  Extents joined = extents;
+  const PerAxis extents = output_extents();
+  PerAxis joined = extents;
   const Index length = joined[op.first] = Lines(input(0).extents, op.first, op.last).length;
   const auto direct = view(0).reshaped(joined);
   const bool is_usable = direct && (length <= kShortAxis || direct->is_contiguous_along(direct->order().back()));

@@ -83,12 +83,18 @@ void Binder::bind_reference(const Op& op) {
       std::vector<ReferenceParams::Operand> list;
       list.reserve(views.size());
       for (const View& view : views)
-        list.push_back({encoder.address(view), encoder.dtype(view), encoder.table(view.extents)});
+        list.push_back({encoder.address(view), encoder.dtype(view), encoder.table(view.extents.vector())});
       return encoder.table(list);
     };
     encoder.step(ReferenceParams{encoder.keep(op), operands(self.reads), operands(self.writes)});
   };
   schedule_.add(std::move(task));
+}
+
+PerAxis Binder::output_extents(std::size_t i) const {
+  PerAxis extents;
+  for (const Dim& dim : bound_.type_of(&node_->outputs[i]).shape) extents.push_back(dim.value());
+  return extents;
 }
 
 bool Binder::define(Mosaic result, std::size_t output) {
@@ -118,7 +124,7 @@ View Binder::dense(std::size_t i) {
 }
 
 View Binder::lines(std::size_t i, int first, int last) {
-  Extents joined = input(i).extents;
+  PerAxis joined = input(i).extents;
   joined[first] = Lines(joined, first, last).length;
   std::fill(joined.begin() + first + 1, joined.begin() + last, 1);
   const auto direct = input(i).is_whole() ? view(i).reshaped(joined) : std::nullopt;
@@ -134,7 +140,7 @@ View Binder::with_slack(std::size_t i, int axis) {
 Tensor Binder::known(const Value* value) {
   if (const auto* constant = value->made_by<op::Constant>()) return constant->tensor;
   const Mosaic& mosaic = values_[value->id];
-  Tensor tensor(value->dtype(), mosaic.extents);
+  Tensor tensor(value->dtype(), mosaic.extents.vector());
   if (mosaic.pieces.empty()) return tensor;
   const View& view = mosaic.pieces[0].view;
   std::byte* const no_regions = nullptr;
@@ -143,12 +149,12 @@ Tensor Binder::known(const Value* value) {
   return tensor;
 }
 
-Mosaic Binder::filled(const Tensor& scalar, const Extents& extents) {
-  return View{schedule_.constant(scalar).buffer, 0, extents, Extents(extents.size())};
+Mosaic Binder::filled(const Tensor& scalar, const PerAxis& extents) {
+  return View{schedule_.constant(scalar).buffer, 0, extents, PerAxis(extents.size())};
 }
 
 bool Binder::bind(const op::Input& op) {
-  const Extents extents = output_extents();
+  const PerAxis extents = output_extents();
   if (!op.is_state)
     return define(schedule_.add_buffer({.dtype = op.type.dtype, .address = {Regions::input(op.index)}}, extents,
                                        dense_strides(extents)));

@@ -51,7 +51,7 @@ class Binder {
   const Value* source(std::size_t input) const { return node_->inputs[input]; }
   Mosaic& input(std::size_t i) { return values_[source(i)->id]; }
   DType input_type(std::size_t i) const { return source(i)->dtype(); }
-  Extents output_extents(std::size_t i = 0) const { return bound_.type_of(&node_->outputs[i]).extents(); }
+  PerAxis output_extents(std::size_t i = 0) const;
   bool define(Mosaic result, std::size_t output = 0);
 
   /// An input as one view. If that takes a copy, the input's later users get the copy too.
@@ -64,7 +64,7 @@ class Binder {
   View with_slack(std::size_t i, int axis);
   /// The elements of a value that is known before the run.
   Tensor known(const Value* value);
-  Mosaic filled(const Tensor& scalar, const Extents& extents);
+  Mosaic filled(const Tensor& scalar, const PerAxis& extents);
 
   bool bind_pointwise(std::optional<Opcode> opcode);
   View compute(Opcode opcode, std::vector<View> operands, DType dtype);

@@ -11,7 +11,8 @@ namespace {
 constexpr std::size_t kMaxExpressions = PointwiseParams::kMaxSlots / 2;
 
 /// Extents that split into both lists, such as [2, 3, 4] for [6, 4] and [2, 12].
-std::optional<Extents> common_refinement(const Extents& a, const Extents& b) {
+std::optional<PerAxis> common_refinement(const PerAxis& a, const PerAxis& b) {
+  if (a == b) return a;
   if (element_count(a) != element_count(b)) return {};
   Extents cuts = joined(joined(dense_strides(a), dense_strides(b)), {element_count(a), 1});
   std::ranges::sort(cuts, std::greater());
@@ -20,7 +21,7 @@ std::optional<Extents> common_refinement(const Extents& a, const Extents& b) {
     if (cuts[i - 1] % cuts[i] != 0) return {};
     if (cuts[i - 1] > cuts[i]) extents.push_back(cuts[i - 1] / cuts[i]);
   }
-  return extents;
+  return extents.size() <= PerAxis::kCapacity ? std::optional<PerAxis>(extents) : std::nullopt;
 }
 
 bool feeds(const Task& writer, const Task& reader) {
@@ -29,7 +30,7 @@ bool feeds(const Task& writer, const Task& reader) {
   });
 }
 
-void refine(Task& chain, const Extents& extents) {
+void refine(Task& chain, const PerAxis& extents) {
   if (chain.writes[0].extents == extents) return;
   for (auto* views : {&chain.reads, &chain.writes})
     for (View& view : *views) view = view.refined(extents);

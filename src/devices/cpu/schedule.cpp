@@ -49,13 +49,13 @@ View place_of(const Mosaic::Piece& piece, const View& whole) {
   return {whole.buffer, whole.offset + dot(piece.origin, whole.strides), piece.view.extents, whole.strides};
 }
 
-View Schedule::add_buffer(Buffer buffer, const Extents& extents, const Extents& strides) {
+View Schedule::add_buffer(Buffer buffer, const PerAxis& extents, const PerAxis& strides) {
   buffer.size = element_count(extents);
   buffers.push_back(buffer);
   return {static_cast<int>(buffers.size()) - 1, 0, extents, strides};
 }
 
-View Schedule::allocate(DType dtype, const Extents& extents, const Axes& order) {
+View Schedule::allocate(DType dtype, const PerAxis& extents, const Axes& order) {
   return add_buffer({dtype}, extents, View::dense(0, extents, order).strides);
 }
 

@@ -53,10 +53,10 @@ class Schedule {
   std::string_view name;          ///< For the tasks added from now on.
 
   const Buffer& buffer(const View& view) const { return buffers[view.buffer]; }
-  View add_buffer(Buffer buffer, const Extents& extents, const Extents& strides);
+  View add_buffer(Buffer buffer, const PerAxis& extents, const PerAxis& strides);
   /// Scratch memory, with the axes in `order` from the outermost in.
-  View allocate(DType dtype, const Extents& extents, const Axes& order);
-  View allocate(DType dtype, const Extents& extents) {
+  View allocate(DType dtype, const PerAxis& extents, const Axes& order);
+  View allocate(DType dtype, const PerAxis& extents) {
     return allocate(dtype, extents, axis_range(0, static_cast<int>(extents.size())));
   }
   View constant(const Tensor& tensor);

@@ -5,8 +5,8 @@
 namespace legato::cpu {
 namespace {
 
-void copy_floats(const Extents& extents, const Tensor& from, Index from_offset, const Extents& from_strides,
-                 const AlignedBytes& to, Index to_offset, const Extents& to_strides) {
+void copy_floats(const PerAxis& extents, const Tensor& from, Index from_offset, const PerAxis& from_strides,
+                 const AlignedBytes& to, Index to_offset, const PerAxis& to_strides) {
   constexpr Index kSize = sizeof(float);
   copy_elements(DType::f32, extents, from.data() + from_offset * kSize, from_strides, to.data() + to_offset * kSize,
                 to_strides);

@@ -41,7 +41,7 @@ View as_matrices(const op::MatMul& product, const View& weights);
 /// depthwise one's as a single group. The view must be dense.
 View as_matrices(const op::Conv& conv, const View& weights);
 
-inline bool is_depthwise(const op::Conv& conv, const Extents& weights) {
+inline bool is_depthwise(const op::Conv& conv, const PerAxis& weights) {
   return conv.groups > 1 && weights[0] == conv.groups && weights[1] == 1;
 }
 
