@@ -39,12 +39,13 @@ Value* gelu(Call& n) {
   Value* x = n[0];
   Value* step = nullptr;
   if (n.choice("approximate", {"none", "tanh"}) == 0) {
-    step = n.unary(Unary::erf, n.mul(x, 1 / std::numbers::sqrt2));
+    step = n.add(n.mul(n.unary(Unary::erf, n.mul(x, 1 / std::numbers::sqrt2)), 0.5), 0.5);
   } else {
-    const double scale = std::sqrt(2 / std::numbers::pi);
-    step = n.unary(Unary::tanh, n.mul(x, n.add(n.mul(n.mul(x, x), 0.044715 * scale), scale)));
+    // (1 + tanh(u)) / 2 is sigmoid(2u), which does not cancel for negative x.
+    const double scale = 2 * std::sqrt(2 / std::numbers::pi);
+    step = n.unary(Unary::sigmoid, n.mul(x, n.add(n.mul(n.mul(x, x), 0.044715 * scale), scale)));
   }
-  return n.mul(x, n.add(n.mul(step, 0.5), 0.5));
+  return n.mul(x, step);
 }
 
 Value* hard_sigmoid(Call& n, double alpha, double beta) { return n.clamp(n.add(n.mul(n[0], alpha), beta), 0.0, 1.0); }
