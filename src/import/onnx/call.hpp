@@ -68,6 +68,9 @@ class Call : public Builder {
 
   Assumptions& assumptions() const { return scope_.assumptions; }
   bool holds(const Dim& condition) const { return assumptions().holds(condition); }
+  /// These two also take conditions that only a run can settle.
+  bool may_hold(const Dim& condition) const { return assumptions().is_late(condition) || holds(condition); }
+  bool surely_holds(const Dim& condition) const { return !assumptions().is_late(condition) && holds(condition); }
   /// What only a run can tell counts as not negative, so the operator that takes it must check that.
   bool is_negative(const Dim& x) const { return !assumptions().is_late(x) && !holds(1 - is_less(x, 0)); }
   /// 1 where `x` is negative and 0 elsewhere, for any size.
@@ -76,6 +79,8 @@ class Call : public Builder {
   Results run(std::string_view attribute, const Results& arguments = {}, Subgraph* subgraph = nullptr) {
     return scope_.run_inner(*get<std::shared_ptr<const GraphProto>>(attribute), arguments, subgraph);
   }
+  /// Translates another operator as a part of this one. It reads this node's attributes, and then `defaults`.
+  Value* apply(std::string_view type, const Values& inputs, const Attributes& defaults = {});
 
  private:
   Shape measured(Value* integers, int depth);
@@ -103,5 +108,14 @@ void add_recurrent(Table& table);
 void add_resize(Table& table);
 void add_control(Table& table);
 void add_sequences(Table& table);
+void add_attention(Table& table);
+void add_fused_attention(Table& table);
+void add_rotary(Table& table);
+void add_caches(Table& table);
+void add_fused_layers(Table& table);
+void add_einsum(Table& table);
+void add_quantization(Table& table);
+void add_packing(Table& table);
+void add_gguf(Table& table);
 
 }  // namespace legato::onnx

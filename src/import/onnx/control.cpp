@@ -1,6 +1,7 @@
 // Branches and loops. What shapes and small inputs decide is resolved while the graph is built.
+#include "import/onnx/control.hpp"
+
 #include "graph/sizes.hpp"
-#include "import/onnx/call.hpp"
 
 namespace legato::onnx {
 namespace {
@@ -190,16 +191,10 @@ Results scan(Call& n) {
     Value* sequence = n.move_axis(input, absolute_axis(entry("scan_input_axes", i), input->rank()), 0);
     sequences.push_back(entry("scan_input_directions", i) != 0 ? n.reverse(sequence, 0) : sequence);
   }
-  const auto body = [&](Builder& b, Subgraph* subgraph, Value* iteration, Results arguments) {
-    for (Value* sequence : sequences)
-      arguments.push_back({b.gather(subgraph ? subgraph->capture(sequence) : sequence, iteration, 0)});
-    Results results = n.run("body", arguments, subgraph);
-    results.insert(results.begin(), {always(b)});
-    return results;
+  const auto step = [&](Builder&, Subgraph* subgraph, const Values& arguments) {
+    return n.run("body", arguments, subgraph).tensors();
   };
-  Values results = Repetition{n, n.scalar(DType::i64, sequences[0]->dim(0)), always(n), part(inputs, 0, states), body}
-                       .build()
-                       .tensors();
+  Values results = scan_over(n, part(inputs, 0, states), sequences, step);
 
   n.ignore({"scan_output_axes", "scan_output_directions"});
   for (std::size_t i = 0; states + i < results.size(); ++i) {
@@ -211,6 +206,16 @@ Results scan(Call& n) {
 }
 
 }  // namespace
+
+Values scan_over(Call& n, const Values& states, const Values& sequences, const ScanStep& step) {
+  const auto body = [&](Builder& b, Subgraph* subgraph, Value* iteration, const Results& carried) -> Results {
+    Values arguments = carried.tensors();
+    for (Value* sequence : sequences)
+      arguments.push_back(b.gather(subgraph ? subgraph->capture(sequence) : sequence, iteration, 0));
+    return joined({always(b)}, step(b, subgraph, arguments));
+  };
+  return Repetition{n, n.scalar(DType::i64, sequences[0]->dim(0)), always(n), states, body}.build().tensors();
+}
 
 void add_control(Table& table) {
   table["If"] = branch;

@@ -73,8 +73,10 @@ class OnnxSource final : public detail::Source {
 const Table& translations() {
   static const Table table = [] {
     Table all;
-    for (const auto add : {add_pointwise, add_shapes, add_indexing, add_windows, add_reductions, add_products,
-                           add_recurrent, add_resize, add_control, add_sequences})
+    for (const auto add :
+         {add_pointwise, add_shapes, add_indexing, add_windows, add_reductions, add_products, add_recurrent, add_resize,
+          add_control, add_sequences, add_attention, add_fused_attention, add_rotary, add_caches, add_fused_layers,
+          add_einsum, add_quantization, add_packing, add_gguf})
       add(all);
     return all;
   }();

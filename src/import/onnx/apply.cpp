@@ -1,0 +1,17 @@
+// Operators that are defined in terms of others.
+#include "import/onnx/call.hpp"
+
+namespace legato::onnx {
+
+Value* Call::apply(std::string_view type, const Values& inputs, const Attributes& defaults) {
+  NodeProto proto{.outputs = {"result"}, .attributes = proto_.attributes};
+  proto.attributes.insert(defaults.begin(), defaults.end());
+  Call part(scope_, proto, inputs);
+  part.name = name;
+  Value* result = translations().at(type)(part).front().tensor;
+  for (const auto& [attribute, value] : proto_.attributes)
+    if (part.consumed_.contains(attribute)) consumed_.insert(attribute);
+  return result;
+}
+
+}  // namespace legato::onnx
