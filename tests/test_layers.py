@@ -206,6 +206,12 @@ def test_recurrent(net, op, options, steps, batch, size, direction):
     check(net, recurrent(net, op, steps, batch, size, direction, **options), terms=size * steps * 4)
 
 
+@pytest.mark.parametrize("op", ["RNN", "GRU", "LSTM"])
+def test_sequences_of_different_lengths(op):
+    net = Net()
+    check(net, recurrent(net, op, 4, 4, 19, "bidirectional", net.feed(np.int32([4, 1, 0, 3]))), terms=300)
+
+
 def test_recurrent_attributes():
     net = Net()
     lengths = net.feed(np.array([4, 1, 3], np.int32))

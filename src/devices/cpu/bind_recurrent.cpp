@@ -47,11 +47,20 @@ bool Binder::bind(const op::Recurrent& op) {
     placed.memory = state(task.reads[2]);
     placed.y = encoder.address(task.writes[0]);
     placed.carry = encoder.address(task.writes[1]);
+    if (task.may_fail) {
+      placed.lengths = encoder.address(task.reads[3]);
+      placed.last = encoder.address(task.writes[2]);
+    }
     encoder.step(placed);
   };
-  schedule_.add({.reads = {x, hidden, memory}, .writes = {y, carry}, .encode = encode});
+  Task task{.reads = {x, hidden, memory}, .writes = {y, carry}, .encode = encode, .may_fail = op.has_lengths};
+  if (op.has_lengths) {
+    task.reads.push_back(dense(node_->inputs.size() - 1));
+    task.writes.push_back(schedule_.allocate(DType::f32, carry.extents));
+  }
+  schedule_.add(task);
 
-  // The last hidden state is each direction's last step of y.
+  // Without lengths, the last hidden state is each direction's last step of y.
   const auto last_step = [&](Index direction) {
     PerAxis one = carry.extents;
     one[time] = 1;
@@ -62,7 +71,7 @@ bool Binder::bind(const op::Recurrent& op) {
   Mosaic last = last_step(0);
   if (params.directions > 1) last.append(last_step(1), time);
   if (is_lstm) define(carry, 2);
-  define(std::move(last), 1);
+  define(op.has_lengths ? task.writes[2] : last, 1);
   return define(y);
 }
 

@@ -49,6 +49,10 @@ Index place_buffers(Schedule& schedule) {
 
 void index_out_of_range(Index index, Index length) { fail("index {} is outside an axis of length {}", index, length); }
 
+void length_out_of_range(Index length, Index steps) {
+  fail("a sequence of {} steps is given the length {}", steps, length);
+}
+
 std::uint32_t Encoder::append(const void* bytes, std::size_t size) {
   std::vector<std::byte>& tables = steps_.tables_;
   const auto offset = static_cast<std::size_t>(round_up(std::ssize(tables), alignof(Index)));

@@ -112,6 +112,10 @@ std::vector<Tensor> Recurrent::evaluate(Tensors inputs, const Extents& shape) co
                         row(e, d, e.size() / count),
                         row(h, b * count + d, size),
                         row(c, b * count + d, size)};
+      if (has_lengths && length == 0) {  // ONNX leaves this open; ONNX Runtime gives zeros.
+        std::ranges::fill(run.h, 0);
+        std::ranges::fill(run.c, 0);
+      }
       for (Index i = 0; i < length; ++i) {
         const Index position = (b * sequences.length + (directions[d].reverse ? length - 1 - i : i)) * count + d;
         run.step(row(x, position, gates() * size));

@@ -85,6 +85,7 @@ struct GatherParams {
 
 /// Throws.
 [[noreturn]] void index_out_of_range(Index index, Index length);
+[[noreturn]] void length_out_of_range(Index length, Index steps);
 
 // clang-format off
 enum class Opcode : std::uint8_t {
@@ -172,6 +173,8 @@ struct RecurrentParams {
   Initial hidden, memory;
   Address y;      ///< Dense [batch, steps, directions, size].
   Address carry;  ///< Dense [batch, directions, size]: an LSTM's memory, or a GRU's state after reset.
+  /// Null, or each sequence's own number of steps as int32; its last hidden state then goes to `last`.
+  Address lengths, last;
 };
 
 /// Combines `length` elements that are `stride` apart, for each of `columns` adjacent results.

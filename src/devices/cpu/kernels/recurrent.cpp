@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "devices/cpu/kernels/math.hpp"
 #include "devices/cpu/kernels/tile.hpp"
 
@@ -141,12 +143,40 @@ void run_layer(const RecurrentParams& p, const Memory& memory) {
       for (Index direction = first; direction < first + together; ++direction) step(i, direction);
 }
 
+constexpr std::array kLayers{run_layer<RecurrentParams::rnn>, run_layer<RecurrentParams::gru_reset_before>,
+                             run_layer<RecurrentParams::gru_reset_after>, run_layer<RecurrentParams::lstm>};
+
+/// One sequence of a batch whose sequences differ in length.
+void run_sequence(const RecurrentParams& p, const Memory& memory, Index row, Index length) {
+  if (length < 0 || length > p.steps) length_out_of_range(length, p.steps);
+  const Index width = p.directions * p.size;
+  RecurrentParams one = p;
+  one.batch = 1;
+  one.steps = length;
+  const auto skip = [&](Address& address, Index stride) { address.offset += row * stride * Index{sizeof(float)}; };
+  skip(one.x, p.steps * width * gate_count(p.cell));
+  skip(one.y, p.steps * width);
+  skip(one.hidden.address, p.hidden.batch_stride);
+  skip(one.memory.address, p.memory.batch_stride);
+  skip(one.carry, width);
+  skip(one.last, width);
+  kLayers[p.cell](one, memory);
+
+  float* y = memory.at(one.y);
+  std::fill(y + length * width, y + p.steps * width, 0.0F);
+  if (length == 0) std::fill_n(memory.at(one.carry), width, 0.0F);
+  for (Index direction = 0; direction < p.directions; ++direction) {
+    const Index step = p.reverse[direction] ? 0 : HWY_MAX(length - 1, 0);
+    std::copy_n(y + step * width + direction * p.size, p.size, memory.at(one.last) + direction * p.size);
+  }
+}
+
 }  // namespace
 
 void run(const RecurrentParams& p, const Memory& memory) {
-  constexpr std::array kLayers{run_layer<RecurrentParams::rnn>, run_layer<RecurrentParams::gru_reset_before>,
-                               run_layer<RecurrentParams::gru_reset_after>, run_layer<RecurrentParams::lstm>};
-  kLayers[p.cell](p, memory);
+  const auto* lengths = memory.at<std::int32_t>(p.lengths);
+  if (lengths == nullptr) return kLayers[p.cell](p, memory);
+  for (Index row = 0; row < p.batch; ++row) run_sequence(p, memory, row, lengths[row]);
 }
 
 }  // namespace legato::cpu::HWY_NAMESPACE
