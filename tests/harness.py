@@ -90,13 +90,23 @@ class Net:
             raise AttributeError(op_type)
         return add
 
+    def subgraph(self, inputs, build):
+        """A graph attribute. `build` gets the inputs' names, and may use the outer values."""
+        first = len(self.nodes)
+        names = [f"inner{self.rng.integers(1 << 30)}" for _ in inputs]
+        outputs = [helper.make_empty_tensor_value_info(self.Identity(value)) for value in build(*names)]
+        nodes = [node for node in self.nodes[first:] if node]
+        self.nodes[first:] = [None] * (len(self.nodes) - first)  # Keeps later names unique.
+        declared = [helper.make_tensor_value_info(name, *kind) for name, kind in zip(names, inputs, strict=True)]
+        return helper.make_graph(nodes, "inner", declared, outputs)
+
     def model(self, outputs, shapes=None, open_axes=False):
         def declare(name, array):
             shape = (shapes or {}).get(name, [None] * array.ndim if open_axes else array.shape)
             return helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(array.dtype), shape)
 
         graph = helper.make_graph(
-            self.nodes,
+            [node for node in self.nodes if node],
             "test",
             [declare(name, array) for name, array in self.feeds.items()],
             [

@@ -8,22 +8,8 @@ from harness import Net, assert_close, run_onnxruntime
 from onnx import helper
 
 
-def inner(outer, inputs, build):
-    """A graph attribute. `build` gets the net and the inputs' names, and may use the outer values."""
-    first = len(outer.nodes)
-    names = [f"inner{first}_{outer.rng.integers(1 << 30)}_{i}" for i in range(len(inputs))]
-    outputs = [outer.Identity(value) for value in build(*names)]
-    nodes = outer.nodes[first:]
-    outer.nodes[first:] = [None] * len(nodes)  # Keeps later names unique.
-    declared = [helper.make_tensor_value_info(name, *kind) for name, kind in zip(names, inputs, strict=True)]
-    return helper.make_graph(
-        [node for node in nodes if node], "inner", declared, map(helper.make_empty_tensor_value_info, outputs)
-    )
-
-
 def agrees(net, outputs, calls):
     """One program with open axes gives ONNX Runtime's answer to each call."""
-    net.nodes = [node for node in net.nodes if node]
     model = net.model(outputs, open_axes=True)
     for device in legato.devices():
         program = legato.compile(model, device)
@@ -39,7 +25,7 @@ REAL = (onnx.TensorProto.FLOAT, None)
 def test_branch_on_a_scalar_input_may_change_the_rank():
     net = Net()
     x, mode = net.input(2, 3), net.feed(np.int64(0))
-    flat, kept = inner(net, [], lambda: [net.Reshape(x, [-1])]), inner(net, [], lambda: [net.Neg(x)])
+    flat, kept = net.subgraph([], lambda: [net.Reshape(x, [-1])]), net.subgraph([], lambda: [net.Neg(x)])
     y = net.If(net.Equal(mode, np.int64(7)), then_branch=flat, else_branch=kept)
     agrees(net, net.Relu(y), [{mode: 7}, {mode: 1}, {mode: 7, x: np.ones((5, 1))}])
 
@@ -48,8 +34,8 @@ def test_branch_on_data_may_change_the_shape():
     net = Net()
     x = net.input(2, 3)
     weights = net.Tanh(x)
-    doubled = inner(net, [], lambda: [net.Concat(x, weights, axis=0), x])
-    squared = inner(net, [], lambda: [net.Mul(x, x), weights])
+    doubled = net.subgraph([], lambda: [net.Concat(x, weights, axis=0), x])
+    squared = net.subgraph([], lambda: [net.Mul(x, x), weights])
     y, z = net.If(net.Less(net.ReduceSum(x, keepdims=0), 0.0), then_branch=doubled, else_branch=squared, outputs=2)
     agrees(
         net, [net.Reshape(y, [-1]), net.Add(z, x)], [{x: np.ones((2, 3))}, {x: -np.ones((2, 3))}, {x: -np.ones((4, 1))}]
@@ -59,9 +45,8 @@ def test_branch_on_data_may_change_the_shape():
 def test_branch_on_data_must_keep_the_rank():
     net = Net()
     x = net.input(2, 3)
-    flat, kept = inner(net, [], lambda: [net.Reshape(x, [-1])]), inner(net, [], lambda: [x])
+    flat, kept = net.subgraph([], lambda: [net.Reshape(x, [-1])]), net.subgraph([], lambda: [x])
     y = net.If(net.Less(net.ReduceSum(x, keepdims=0), 0.0), then_branch=flat, else_branch=kept)
-    net.nodes = [node for node in net.nodes if node]
     with pytest.raises(legato.Error, match=r"\(If\).*float32\[6\] on one path and float32\[2, 3\] on another"):
         legato.compile(net.model(y))
 
@@ -76,7 +61,7 @@ def test_counted_loop(count):
         h = net.Tanh(net.Add(net.MatMul(h, weights), net.Mul(x, net.Cast(i, to=1))))
         return [go, h, net.Neg(h)]
 
-    graph = inner(net, [*STEP, (onnx.TensorProto.FLOAT, [4])], body)
+    graph = net.subgraph([*STEP, (onnx.TensorProto.FLOAT, [4])], body)
     last, steps = net.Loop(limit if count == "input" else np.int64(count), None, x, body=graph, outputs=2)
     agrees(net, [last, net.Reshape(steps, [-1])], [{limit: 5}, {limit: 1}])
 
@@ -89,7 +74,7 @@ def test_loop_that_stops_on_data_and_grows_what_it_carries():
         longer = net.Concat(values, net.ReduceSum(values), axis=0)
         return [net.Less(net.ReduceMax(longer, keepdims=0), 100.0), longer, net.Size(longer)]
 
-    values, sizes = net.Loop(None, np.True_, x, body=inner(net, [*STEP, REAL], body), outputs=2)
+    values, sizes = net.Loop(None, np.True_, x, body=net.subgraph([*STEP, REAL], body), outputs=2)
     agrees(net, [net.Sqrt(values), sizes], [{x: [1, 2]}, {x: [0.01, 0.02, 0.5]}, {x: [500]}])
 
 
@@ -99,16 +84,16 @@ def test_nested_control_reads_outer_values():
 
     def body(i, go, total):
         element = net.Gather(x, i)
-        added, same = inner(net, [], lambda: [net.Add(total, element)]), inner(net, [], lambda: [total])
+        added, same = net.subgraph([], lambda: [net.Add(total, element)]), net.subgraph([], lambda: [total])
         return [go, net.If(net.Less(0.0, element), then_branch=added, else_branch=same)]
 
-    agrees(net, net.Loop(limit, None, 0.0, body=inner(net, [*STEP, REAL], body)), [{}, {limit: 2}])
+    agrees(net, net.Loop(limit, None, 0.0, body=net.subgraph([*STEP, REAL], body)), [{}, {limit: 2}])
 
 
 def test_scan():
     net = Net()
     state, x = net.input(3), net.input(3, 5)
-    graph = inner(net, [REAL, REAL], lambda total, column: [net.Add(total, column), net.Mul(total, column)])
+    graph = net.subgraph([REAL, REAL], lambda total, column: [net.Add(total, column), net.Mul(total, column)])
     options = {"scan_input_axes": [1], "scan_input_directions": [1], "scan_output_axes": [-1]}
     agrees(net, net.Scan(state, x, body=graph, num_scan_inputs=1, outputs=2, **options), [{}, {x: net.random(3, 50)}])
 
@@ -116,7 +101,9 @@ def test_scan():
 def test_loop_that_builds_a_sequence():
     net = Net()
     x = net.input(3, 2)
-    graph = inner(net, [*STEP, REAL], lambda i, go, rows: [go, net.SequenceInsert(rows, net.Gather(x, i), np.int64(0))])
+    graph = net.subgraph(
+        [*STEP, REAL], lambda i, go, rows: [go, net.SequenceInsert(rows, net.Gather(x, i), np.int64(0))]
+    )
     graph.input[2].type.CopyFrom(helper.make_sequence_type_proto(helper.make_tensor_type_proto(*REAL)))
     rows = net.Loop(net.Gather(net.Shape(x), np.int64(0)), None, net.SequenceEmpty(), body=graph)
     agrees(net, net.ConcatFromSequence(rows, axis=1, new_axis=1), [{}, {x: net.random(5, 4)}])
@@ -152,10 +139,9 @@ def test_shapes_and_axes_given_as_inputs():
 def test_states_pass_through_control_flow():
     net = Net()
     x, total = net.input(1), net.feed(np.zeros(1, np.float32), "total")
-    added, kept = inner(net, [], lambda: [net.Add(total, x)]), inner(net, [], lambda: [total])
+    added, kept = net.subgraph([], lambda: [net.Add(total, x)]), net.subgraph([], lambda: [total])
     following = net.If(net.Less(0.0, x), then_branch=added, else_branch=kept)
     doubled = net.Mul(following, 2.0)
-    net.nodes = [node for node in net.nodes if node]
     program = legato.compile(net.model([doubled, following]), state={total: following})
     streams = [program.stream(), program.stream()]
     for chunks in ([[1], [-5]], [[-1], [3]], [[2], [4]]):
@@ -191,3 +177,16 @@ def test_a_function_that_calls_itself_is_refused():
     )
     with pytest.raises(legato.Error, match="nested more than 32 deep"):
         legato.compile(model)
+
+
+def test_nested_loops_are_not_all_written_out():
+    net = Net()
+
+    def nest(depth, total):
+        if depth == 0:
+            return net.Add(total, 1.0)
+        body = net.subgraph([*STEP, REAL], lambda i, go, value: [go, nest(depth - 1, value)])
+        return net.Loop(np.int64(30 if depth < 3 else 20), None, total, body=body)
+
+    # Written out, its 144 million additions would pass the limit on nodes.
+    assert legato.compile(net.model(nest(6, net.input()))).outputs[0].shape == ()

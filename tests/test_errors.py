@@ -125,6 +125,16 @@ def test_shapes_that_do_not_fit_inside_name_the_node(net):
         program.run(net.feeds | {"signal": net.random(2, 7)})
 
 
+def test_an_index_past_a_short_result_is_not_computed_anyway():
+    net = Net()
+    x = net.input(1, 1, 2)
+    last_frame = net.Gather(net.Conv(x, net.random(20, 1, 3)), np.int64(-1), axis=2)
+    fourth = net.Gather(net.Slice(x, [0], [-1], [2]), np.int64(1), axis=2)
+    for y in (last_frame, fourth):
+        with pytest.raises(legato.Error, match=r"\(Gather\).* is outside"):
+            legato.compile(net.model(y, shapes={x: [1, 1, None]})).run(net.feeds)
+
+
 def test_axes_of_one_name_need_not_be_equal():
     net = Net()
     a, b = net.input(2), net.input(5)

@@ -123,6 +123,16 @@ def test_dot_products_written_as_sums(net):
     check(net, net.ReduceSum(net.Mul(net.input(3, 2, 33, 9), net.input(3, 1, 1, 9)), [-1]), terms=9)
 
 
+def test_half_precision_products():
+    net = Net()
+    x = net.input(1, 6, 20, dtype=np.float16)
+    check(
+        net,
+        [net.MatMul(x, net.random(20, 5, dtype=np.float16)), net.Conv(x, net.random(4, 6, 3, dtype=np.float16))],
+        terms=20,
+    )
+
+
 def test_gemm():
     net = Net()
     y = net.Gemm(net.input(9, 4), net.random(6, 9), net.random(4, 1), transA=1, transB=1, alpha=0.5, beta=2.0)

@@ -161,6 +161,68 @@ def test_a_cache_starts_empty_and_grows(device, window):
     assert stream.state[caches[0]].shape == (3, 2, 2, 20)
 
 
+@pytest.mark.parametrize("form", ["same axis name", "first step branches", "short window", "in a loop"])
+def test_a_cache_starts_empty_however_it_is_written(form):
+    net = Net()
+    x, past = net.feed(np.ones((1, 4), np.float32), "x"), net.feed(np.zeros((1, 0), np.float32), "past")
+    if form == "first step branches":
+        first, later = net.subgraph([], lambda: [x]), net.subgraph([], lambda: [net.Concat(past, x, axis=1)])
+        joined = net.If(net.Equal(net.Size(past), np.int64(0)), then_branch=first, else_branch=later)
+    elif form == "in a loop":
+        body = net.subgraph([(7, []), (9, []), (1, None)], lambda i, go, cache: [go, net.Concat(cache, x, axis=1)])
+        joined = net.Loop(np.int64(40), None, past, body=body)
+    else:
+        joined = net.Concat(past, x, axis=1)
+    present = net.Slice(joined, [-4], [2**62], [1]) if form == "short window" else joined
+    shapes = {x: [1, "T" if form == "same axis name" else 4], past: [1, "T"]}
+    stream = legato.compile(net.model([net.ReduceMean(joined), present], shapes), state={past: present}).stream()
+    assert [next(iter(stream.run([net.feeds[x]]).values())).item() for _ in range(2)] == [1, 1]
+
+
+def test_a_batch_axis_that_passes_through_a_scan_does_not_start_empty():
+    net = Net()
+    x, h = net.feed(np.ones((50, 2, 4), np.float32)), net.feed(np.zeros((2, 4), np.float32))
+    body = net.subgraph([(1, None), (1, None)], lambda total, row: [net.Add(total, row), total])
+    last, steps = net.Scan(h, x, body=body, num_scan_inputs=1, outputs=2)
+    model = net.model([net.ReduceMax(steps), last], shapes={x: [None, None, 4], h: [None, 4]})
+    stream = legato.compile(model, state={h: last}).stream()
+    assert [next(iter(stream.run([np.ones((50, 1, 4), np.float32)]).values())).item() for _ in range(2)] == [49, 99]
+
+
+def test_a_reset_frees_an_axis_that_broadcasting_would_keep():
+    net = Net()
+    x, h = net.input(3, 2), net.input(3, 2)
+    total = net.Add(h, x)
+    stream = legato.compile(net.model([net.Neg(total), total], open_axes=True), state={h: total}).stream()
+    for batch in (3, 1):
+        stream.run([np.ones((batch, 2), np.float32)])
+    stream.reset()
+    assert next(iter(stream.run([np.ones((1, 2), np.float32)]).values())).tolist() == [[-1, -1]]
+
+
+def test_auto_trusts_a_recurrent_layer_over_numbers_in_names():
+    net = Net()
+    x, h, c = (net.feed(net.random(1, 1, 5), f"input_{i}") for i in (1, 2, 3))
+    weights = net.random(1, 20, 5)
+    net.LSTM(x, weights, weights, None, None, h, c, hidden_size=5, outputs=["output_1", "output_3", "output_2"])
+    assert legato.load(net.model(["output_1", "output_2", "output_3"])).find_state() == {h: "output_3", c: "output_2"}
+
+
+def test_auto_does_not_take_lengths_for_a_state():
+    net = Net()
+    x, lengths = net.input(1, 9), net.feed(np.int64([9]), "input_lengths")
+    outputs = [net.Div(x, net.Cast(lengths, to=1)), net.Div(lengths, [2], outputs=["output_lengths"])]
+    assert legato.load(net.model(outputs)).find_state() == {}
+
+
+def test_auto_does_not_take_a_masked_input_for_a_state():
+    net = Net()
+    features, spectrum = net.input(4), net.feed(net.random(9), "spectrum")
+    y = net.Mul(spectrum, net.Sigmoid(net.MatMul(features, net.random(4, 9))), outputs=["clean"])
+    with pytest.raises(legato.Error, match="in doubt are 'spectrum' <- 'clean'"):
+        legato.load(net.model(y)).find_state()
+
+
 def test_auto_tells_hidden_from_cell_state_by_data_flow():
     assert legato.load(recurrent_model()).find_state() == {"x1": "LSTM0_1", "x2": "LSTM0_2"}
 

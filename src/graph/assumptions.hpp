@@ -30,6 +30,9 @@ class Assumptions {
   Dim late_length() { return Dim::axis(next_++, ""); }
   Dim late_integer() { return Dim::scalar(next_++, ""); }
 
+  /// Takes iterations from what all of a model's loops together may write out, if that many are left.
+  bool may_unroll(Index iterations) { return (unrolling_left_ -= iterations) >= 0; }
+
   const std::vector<Guard>& guards() const { return guards_; }
 
  private:
@@ -38,6 +41,7 @@ class Assumptions {
 
   Answer answer_;
   int first_late_, next_;
+  Index unrolling_left_ = 2048;
   std::vector<Guard> guards_;
 };
 

@@ -11,10 +11,19 @@ Value* merge_transposes(Builder& b, Value* y) {
   return first ? b.transpose(y->input(0)->input(0), permuted(first->order, second->order)) : nullptr;
 }
 
+/// A slice that may reach outside its input is checked when shapes are bound, and so must stay.
+bool is_surely_inside(const Value* y) {
+  const op::Slice& slice = *y->made_by<op::Slice>();
+  const Dim end = slice.start + (slice.count - 1) * slice.step;
+  const Dim& low = slice.step > 0 ? slice.start : end;
+  const Dim& high = slice.step > 0 ? end : slice.start;
+  return low.lowest() >= 0 && (y->input(0)->dim(slice.axis) - high).lowest() > 0;
+}
+
 Value* merge_slices(Builder& b, Value* y) {
   const auto* second = y->made_by<op::Slice>();
   const auto* first = second ? y->input(0)->made_by<op::Slice>() : nullptr;
-  if (!first || first->axis != second->axis) return nullptr;
+  if (!first || first->axis != second->axis || !is_surely_inside(y)) return nullptr;
   return b.slice(y->input(0)->input(0), first->axis, first->start + second->start * first->step, second->count,
                  (Dim(first->step) * second->step).value());
 }
@@ -31,7 +40,8 @@ Value* narrow_producer(Builder& b, Value* y) {
   bool is_narrowed = false;
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     const Reach needs = reach(producer.op, types, i, slice->axis);
-    if (needs.kind == Reach::all || (needs.kind == Reach::window && slice->step < 0)) return nullptr;
+    if (needs.kind == Reach::all || (needs.kind == Reach::window && (slice->step < 0 || !is_surely_inside(y))))
+      return nullptr;
     if (needs.kind == Reach::point) inputs[i] = b.slice(inputs[i], needs.axis, slice->start, slice->count, slice->step);
     if (needs.kind == Reach::window) {
       op::Window& window = *op_as<op::Windowed>(narrowed)->window_along(y->rank(), needs.axis);

@@ -2,6 +2,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "rewrite/patterns.hpp"
 #include "rewrite/rewrite.hpp"
 
 namespace legato {
@@ -16,6 +17,12 @@ Value* swap_last_axes(Builder& b, Value* x) { return b.move_axis(x, -1, -2); }
 Value* weights_on_the_right(Builder& b, Value* y) {
   if (!y->made_by<op::MatMul>() || !y->input(0)->is_constant() || y->dim(-1).lowest() >= kWideEnough) return nullptr;
   return swap_last_axes(b, b.matmul(swap_last_axes(b, y->input(1)), swap_last_axes(b, y->input(0))));
+}
+
+/// Products of 16-bit floats are summed in f32, and rounded once.
+Value* widen_halves(Builder& b, Value* y) {
+  if (!column_axis(y) || (y->dtype() != DType::f16 && y->dtype() != DType::bf16)) return nullptr;
+  return b.cast(b.make(y->node->op, {b.cast(y->input(0), DType::f32), b.cast(y->input(1), DType::f32)}), y->dtype());
 }
 
 /// Splits an axis in two.
@@ -191,10 +198,12 @@ Value* dft_as_products(Builder& b, Value* y) {
 }  // namespace
 
 std::span<const Rule> product_rules() {
-  static constexpr std::array kRules{Rule{"weights_on_the_right", weights_on_the_right},
+  static constexpr std::array kRules{Rule{"widen_halves", widen_halves},
+                                     Rule{"weights_on_the_right", weights_on_the_right},
                                      Rule{"transposed_as_conv", transposed_as_conv},
                                      Rule{"widen_narrow_conv", widen_narrow_conv},
-                                     Rule{"sum_as_product", sum_as_product}, Rule{"dft_as_products", dft_as_products}};
+                                     Rule{"sum_as_product", sum_as_product},
+                                     Rule{"dft_as_products", dft_as_products}};
   return kRules;
 }
 

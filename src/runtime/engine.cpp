@@ -49,21 +49,13 @@ Engine::Engine(const Model& model, const Options& options)
     : signature_(model.source(), options), device_(open_device(options.device)) {
   std::optional<Trace> trace = signature_.probe();
   const bool has_one_variant = trace && trace->guards.empty();
-  if (trace) {
-    learn_interface(*trace);
-    variants_.add(lower(std::move(*trace)));
-  } else {
-    for (const Port& state : signature_.states) {
-      const auto shape = fixed_shape(state);
-      if (!shape) fail("the graph depends on the values of its inputs, so state '{}' needs a fixed shape", state.name);
-      initial_types_.push_back(type_of({state.dtype, *shape, nullptr}));
-    }
-    growing_axes_.resize(initial_types_.size());
-  }
+  sizings_ = size_states(signature_, trace);
+  if (has_one_variant) learn_outputs(*trace);
+  if (trace) variants_.add(lower(std::move(*trace)));
 
   Symbols symbols;
   std::vector<Type> states;
-  for (std::size_t i = 0; i < initial_types_.size(); ++i) states.push_back(initial_type(i, symbols));
+  for (std::size_t i = 0; i < sizings_.size(); ++i) states.push_back(initial_type(i, symbols));
   initial_layout_ = std::make_shared<const StateLayout>(states);
   if (has_one_variant) bind_only_call();
 }
@@ -80,20 +72,7 @@ void Engine::bind_only_call() {
   bind(inputs, initial_layout_->types());
 }
 
-void Engine::learn_interface(const Trace& trace) {
-  for (std::size_t i = 0; i < trace.states.size(); ++i) {
-    Type& initial = initial_types_.emplace_back(trace.states[i]);
-    Axes& growing = growing_axes_.emplace_back();
-    for (int axis = 0; axis < initial.rank(); ++axis) {
-      Dim& dim = initial.shape[axis];
-      const Dim& next = trace.graph.next_states[i]->dim(axis);
-      if (!signature_.is_state_symbol(dim.last_symbol())) continue;
-      if ((next != dim && next.grows_with(dim.last_symbol())) || signature_.is_late_symbol(next.last_symbol()))
-        growing.push_back(axis);
-      dim = contains(growing, axis) ? 0 : next;
-    }
-  }
-  if (!trace.guards.empty()) return;  // Other variants may have other outputs.
+void Engine::learn_outputs(const Trace& trace) {
   for (std::size_t i = 0; i < signature_.outputs.size(); ++i) {
     const Type& type = trace.graph.outputs[i]->type;
     std::vector<Axis> axes;
@@ -120,7 +99,7 @@ std::shared_ptr<const StateLayout> Engine::initial_layout() const {
 }
 
 Type Engine::initial_type(std::size_t state, Symbols& symbols) const {
-  Type type = initial_types_[state];
+  Type type = sizings_[state].initial;
   for (Dim& dim : type.shape) dim = std::max<Index>(dim.evaluate(symbols), 0);
   return type;
 }

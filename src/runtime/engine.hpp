@@ -6,7 +6,7 @@
 
 #include "runtime/recent.hpp"
 #include "runtime/routine.hpp"
-#include "runtime/signature.hpp"
+#include "runtime/state_sizing.hpp"
 
 namespace legato {
 
@@ -62,18 +62,20 @@ class detail::Engine {
   std::shared_ptr<const StateLayout> initial_layout() const;
   /// The type that a state starts with, given the symbols of a call's inputs, or unset ones.
   Type initial_type(std::size_t state, Symbols& symbols) const;
-  /// Whether an axis of a state changes from step to step.
-  bool grows(std::size_t state, int axis) const { return contains(growing_axes_[state], axis); }
-  bool grows(std::size_t state) const { return !growing_axes_[state].empty(); }
+  /// Whether an axis of a state changes from step to step, and whether any is not fixed.
+  bool grows(std::size_t state, int axis) const { return contains(sizings_[state].growing, axis); }
+  bool is_open(std::size_t state) const {
+    return !sizings_[state].growing.empty() || !sizings_[state].initial.is_static();
+  }
   /// Whether an axis of a state is one that the first input sets.
-  bool follows_inputs(std::size_t state, int axis) const { return !initial_types_[state].shape[axis].is_constant(); }
+  bool follows_inputs(std::size_t state, int axis) const { return !sizings_[state].initial.shape[axis].is_constant(); }
 
   /// Checks a call, and finds or makes its binding. Inputs may lack data, unless their values matter.
   std::shared_ptr<const Binding> bind(std::span<const TensorView> inputs, Types states) const;
   const Plan& plan(const Binding& binding, Index streams) const;
 
  private:
-  void learn_interface(const Trace& trace);
+  void learn_outputs(const Trace& trace);
   void bind_only_call();
   void add_plan(Binding& binding, Types states) const;
   std::shared_ptr<Variant> lower(Trace trace) const;
@@ -84,8 +86,7 @@ class detail::Engine {
 
   Signature signature_;
   std::unique_ptr<Device> device_;
-  std::vector<Type> initial_types_;
-  std::vector<Axes> growing_axes_;
+  std::vector<StateSizing> sizings_;
 
   mutable std::mutex mutex_;
   mutable Recent<std::shared_ptr<Variant>, 16> variants_;

@@ -12,8 +12,8 @@ enum class Evidence : std::uint8_t {
   none,
   depends,    ///< In any way.
   carried,    ///< Through nothing but movement and pointwise arithmetic, as in a cache or a gate.
-  recurrent,  ///< As the initial state of a recurrent layer whose final state this is.
   named,      ///< The names differ only in words such as "in", "out" and "next".
+  recurrent,  ///< As the initial state of a recurrent layer whose final state this is.
 };
 
 std::vector<std::string> words_of(const std::string& name) {
@@ -28,11 +28,13 @@ std::vector<std::string> words_of(const std::string& name) {
 
 bool is_one_of(const std::string& word, std::initializer_list<std::string_view> words) { return contains(words, word); }
 
+bool has_word(const std::string& name, std::initializer_list<std::string_view> words) {
+  return std::ranges::any_of(words_of(name), [&](const std::string& word) { return is_one_of(word, words); });
+}
+
 bool sounds_like_state(const std::string& name) {
-  return std::ranges::any_of(words_of(name), [](const std::string& word) {
-    return is_one_of(word, {"state", "states", "cache", "caches", "cached", "past", "h", "c", "hidden", "cell", "mem",
-                            "memory", "history", "buffer", "context"});
-  });
+  return has_word(name, {"state", "states", "cache", "caches", "cached", "past", "prev", "previous", "h", "c", "hidden",
+                         "cell", "mem", "memory", "history", "buffer", "context", "carry", "processed"});
 }
 
 /// The name without the words that say which end of a step it is.
@@ -46,6 +48,8 @@ std::vector<std::string> stem(const std::string& name) {
     return is_one_of(word, {"in", "out", "input", "output", "n", "new", "old", "next", "prev", "previous", "past",
                             "present", "init", "initial", "final", "updated"});
   });
+  const auto is_number = [](const std::string& word) { return std::isdigit(word.front()) != 0; };
+  if (std::ranges::all_of(words, is_number)) words.clear();  // Exporters number ports in no common order.
   return words;
 }
 
@@ -73,8 +77,11 @@ std::vector<Evidence> follow(const Graph& graph, int input) {
 struct Candidate {
   StatePair pair;
   Evidence evidence;
-  /// The first input is the signal unless its name says otherwise. It still competes for outputs.
+  /// The first input and lists of lengths are not states unless their names say otherwise. They
+  /// still compete for outputs.
   bool is_signal;
+  /// A mask or a residual also carries an input to an output of its shape, so that alone is not enough.
+  bool is_plausible;
 };
 
 std::vector<Candidate> find_candidates(const Signature& signature) {
@@ -90,15 +97,24 @@ std::vector<Candidate> find_candidates(const Signature& signature) {
     const Port& input = signature.inputs[i];
     const std::vector<Evidence> flow = follow(trace.graph, i);
     const std::vector<std::string> input_stem = stem(input.name);
-    const bool is_signal = i == 0 && !sounds_like_state(input.name);
+    const bool says_state = sounds_like_state(input.name);
+    const bool is_signal = !says_state && (i == 0 || has_word(input.name, {"length", "lengths", "len", "lens"}));
+    const auto outputs_reached =
+        std::ranges::count_if(trace.graph.outputs, [&](const Value* y) { return flow[y->id] != Evidence::none; });
     for (std::size_t k = 0; k < signature.outputs.size(); ++k) {
       const Value& output = *trace.graph.outputs[k];
       if (output.dtype() != input.dtype || !may_fit(input, output.shape())) continue;
       const bool is_named = !input_stem.empty() && input_stem == output_stems[k];
-      const Evidence evidence = is_named ? Evidence::named : flow[output.id];
+      const Evidence evidence = std::max(is_named ? Evidence::named : Evidence::none, flow[output.id]);
       if (evidence == Evidence::none) continue;
-      candidates.push_back(
-          {{input.name, signature.outputs[k].name}, evidence, is_signal && evidence != Evidence::recurrent});
+      const bool reaches_others = outputs_reached > (flow[output.id] == Evidence::none ? 0 : 1);
+      const bool is_plausible = says_state || evidence == Evidence::recurrent ||
+                                (evidence >= Evidence::carried && reaches_others) ||
+                                (is_named && has_word(signature.outputs[k].name, {"new", "next", "updated"}));
+      candidates.push_back({{input.name, signature.outputs[k].name},
+                            evidence,
+                            is_signal && evidence != Evidence::recurrent,
+                            is_plausible});
     }
   }
   return candidates;
@@ -116,11 +132,9 @@ std::vector<StatePair> find_state_pairs(const Model& model, const Options& optio
     const auto is_certain = [&](const Candidate& candidate) {
       const auto is_rival = [&](const Candidate& other) {
         return &other != &candidate && conflict(other.pair, candidate.pair) && other.evidence >= candidate.evidence &&
-               !(other.is_signal && sounds_like_state(candidate.pair.input) && other.evidence != Evidence::named);
+               !(other.is_signal && sounds_like_state(candidate.pair.input) && other.evidence < Evidence::named);
       };
-      return !candidate.is_signal &&
-             (candidate.evidence > Evidence::depends || sounds_like_state(candidate.pair.input)) &&
-             std::ranges::none_of(open, is_rival);
+      return !candidate.is_signal && candidate.is_plausible && std::ranges::none_of(open, is_rival);
     };
     const auto certain = std::ranges::find_if(open, is_certain);
     progressed = certain != open.end();

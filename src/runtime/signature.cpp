@@ -177,10 +177,9 @@ Trace Signature::trace(const Assumptions::Answer& answer) const {
     Shape& elements = value->sizes.emplace(product(value->shape()).value());
     for (int k = 0; k < std::ssize(elements); ++k) elements[k] = Dim::scalar(*first + k, port.name);
   }
-  for (int i = 0; i < std::ssize(states); ++i) {
-    trace.states.push_back({states[i].dtype, axes.resolve(states[i], state_symbols_[i].shape)});
-    define(states[i].name, op::Input{trace.states.back(), true, i});
-  }
+  trace.name_guards = assumptions.guards().size();
+  // A state's axes keep their own symbols: a cache and its new frames often share a name.
+  for (int i = 0; i < std::ssize(states); ++i) define(states[i].name, op::Input{state_type(i), true, i});
 
   const Values results = source_->build(trace.graph, arguments, assumptions);
   trace.guards = assumptions.guards();
@@ -196,10 +195,30 @@ Trace Signature::trace(const Assumptions::Answer& answer) const {
   return trace;
 }
 
-std::optional<Trace> Signature::probe() const {
+std::optional<Dim> Signature::namesake(std::size_t state, int axis) const {
+  const std::string& name = axes_of(states[state])[axis].name;
+  for (std::size_t i = 0; !name.empty() && i < inputs.size(); ++i) {
+    const auto axes = axes_of(inputs[i]);
+    if (const auto found = std::ranges::find(axes, name, &Axis::name); found != axes.end())
+      return input_symbols_[i].shape[found - axes.begin()];
+  }
+  return {};
+}
+
+std::optional<Trace> Signature::probe_otherwise(const Trace& trace, std::size_t guard) const {
+  std::vector<bool> answers;
+  for (std::size_t i = 0; i <= guard; ++i) answers.push_back((trace.guards[i].value != 0) != (i == guard));
+  try {
+    return probe_after(answers);
+  } catch (const Error&) {
+    return {};  // No call can go that way.
+  }
+}
+
+std::optional<Trace> Signature::probe_after(std::vector<bool> answers) const {
+  const std::size_t given = answers.size();
   struct NeedsCall : std::exception {};
   constexpr int kMaxAttempts = 32;
-  std::vector<bool> answers;
   std::exception_ptr first_error;
   for (int attempt = 0; attempt < kMaxAttempts; ++attempt) {
     std::size_t asked = 0;
@@ -214,8 +233,8 @@ std::optional<Trace> Signature::probe() const {
     } catch (const Error&) {
       if (!first_error) first_error = std::current_exception();
     }
-    while (!answers.empty() && !answers.back()) answers.pop_back();
-    if (answers.empty()) break;
+    while (answers.size() > given && !answers.back()) answers.pop_back();
+    if (answers.size() == given) break;
     answers.back() = false;
   }
   std::rethrow_exception(first_error);

@@ -8,7 +8,7 @@ namespace legato {
 struct Trace {
   Graph graph;
   std::vector<Assumptions::Guard> guards;
-  std::vector<Type> states;  ///< As the graph reads them.
+  std::size_t name_guards = 0;  ///< The first guards only say that axes of one name are equal.
 };
 
 /// What a program takes, keeps and gives, once the options have had their say. Every open axis
@@ -22,7 +22,7 @@ class Signature {
   const detail::Source& source() const { return *source_; }
   Dim stream_count() const { return Dim::axis(stream_symbol(), "streams"); }
   int stream_symbol() const { return symbol_count_; }
-  bool is_state_symbol(int symbol) const { return symbol >= first_state_symbol_; }
+  bool is_state_symbol(int symbol) const { return symbol >= first_state_symbol_ && symbol < symbol_count_; }
   bool is_late_symbol(int symbol) const { return symbol > stream_symbol(); }
 
   /// The position of an input that a call takes.
@@ -31,7 +31,13 @@ class Signature {
   /// Builds the graph, asking wherever its structure depends on the symbols.
   Trace trace(const Assumptions::Answer& answer) const;
   /// Some graph that the model can be, found by trying answers. Empty if it takes a call to tell.
-  std::optional<Trace> probe() const;
+  std::optional<Trace> probe() const { return probe_after({}); }
+  /// Likewise, but with the opposite answer to one of a trace's guards. Empty if there is none.
+  std::optional<Trace> probe_otherwise(const Trace& trace, std::size_t guard) const;
+
+  Type state_type(std::size_t state) const { return {states[state].dtype, state_symbols_[state].shape}; }
+  /// An input's axis that has the same name as a state's.
+  std::optional<Dim> namesake(std::size_t state, int axis) const;
 
   /// Checks a call's inputs, and takes their sizes and scalar values.
   Symbols read_inputs(std::span<const TensorView> tensors) const;
@@ -45,6 +51,7 @@ class Signature {
     std::optional<int> first_value;
   };
   PortSymbols new_symbols(const Port& port, bool is_state);
+  std::optional<Trace> probe_after(std::vector<bool> answers) const;
   void require_valid_names(const Options& options) const;
 
   std::shared_ptr<const detail::Source> source_;

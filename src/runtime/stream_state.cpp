@@ -82,11 +82,10 @@ void StreamState::write(std::size_t state, const TensorView& value) {
 }
 
 void StreamState::reset(std::size_t state) {
-  if (engine_->grows(state)) {
-    Extents shape = layout_->slots[state].shape;
-    for (int axis = 0; axis < std::ssize(shape); ++axis)
-      if (engine_->grows(state, axis)) shape[axis] = 0;
-    resize(state, shape);
+  if (engine_->is_open(state)) {
+    Symbols unset;
+    resize(state, engine_->initial_type(state, unset).extents());
+    binding_ = nullptr;
   }
   const StateLayout::Slot& slot = layout_->slots[state];
   std::fill_n(block_.data() + slot.offset, slot.bytes, std::byte{0});

@@ -207,6 +207,20 @@ bool Binder::bind(const op::Pool& op) {
                   .prepared = {.result = node_->outputs.data()}};
   const View x = slide(op, product, is_max ? -std::numeric_limits<float>::infinity() : 0);
 
+  // With few channels, the lanes are better filled by combining shifted views of the whole input.
+  constexpr Index kFewChannels = 4;
+  constexpr std::size_t kFewTaps = 16;
+  if (x.extents[op.channel_axis(x.rank())] <= kFewChannels && product.taps.size() <= kFewTaps) {
+    View first{x.buffer, x.offset, output_extents(), x.strides};
+    for (int axis = op.channel_axis(x.rank()) + 1; const op::Window& window : op.windows)
+      first.strides[axis++] *= window.stride;
+    View total = first;
+    for (const Tap& tap : std::span(product.taps).subspan(1))
+      total = compute(is_max ? Opcode::max : Opcode::add,
+                      {total, {x.buffer, x.offset + tap.a_offset, first.extents, first.strides}}, DType::f32);
+    return define(total);
+  }
+
   // A sum is a depthwise product whose taps all take the same row of ones.
   const Index channels = x.extents[op.channel_axis(x.rank())];
   product.plain_b = schedule_.constant(broadcast_to(Tensor::of<float>({1}, {1, 1}), {1, channels + kSlack}));

@@ -80,7 +80,8 @@ struct Repetition {
     if (carries_sequence)
       require(count <= kMaxUnrolledWithSequence, "a loop that carries a sequence may run {} times at most",
               kMaxUnrolledWithSequence);
-    if (carries_sequence || (count > 0 && count <= kMaxUnrolled))
+    if (carries_sequence ||
+        (count > 0 && count <= kMaxUnrolled && n.assumptions().may_unroll(static_cast<Index>(count))))
       if (auto results = unrolled(static_cast<Index>(count), carries_sequence)) return std::move(*results);
     return kept();
   }
