@@ -16,40 +16,54 @@ constexpr std::array<int, 13> kTypeNumbers{NPY_FLOAT32, NPY_FLOAT64, NPY_FLOAT16
                                            NPY_INT16,   NPY_INT32,   NPY_INT64,   NPY_UINT8,  NPY_UINT16,
                                            NPY_UINT32,  NPY_UINT64,  NPY_BOOL};
 
+/// The number that the package ml_dtypes registered its bfloat16 under.
+int bfloat16_number() {
+  try {
+    const nb::object type = nb::module_::import_("ml_dtypes").attr("bfloat16");
+    return nb::cast<int>(nb::module_::import_("numpy").attr("dtype")(type).attr("num"));
+  } catch (const nb::python_error&) {
+    throw Error("arrays of bfloat16 need the package ml_dtypes");
+  }
+}
+
 int type_number(DType dtype) {
-  if (dtype == DType::bf16) throw Error("NumPy has no bfloat16");
-  return kTypeNumbers.at(static_cast<std::size_t>(dtype));
+  return dtype == DType::bf16 ? bfloat16_number() : kTypeNumbers.at(static_cast<std::size_t>(dtype));
 }
 
 PyArrayObject* as_array(nb::handle object) { return reinterpret_cast<PyArrayObject*>(object.ptr()); }
 
 std::optional<DType> dtype_of(PyArrayObject* array) {
   int number = PyArray_TYPE(array);
+  if (PyTypeNum_ISUSERDEF(number) && std::string_view(PyArray_DESCR(array)->typeobj->tp_name) == "ml_dtypes.bfloat16")
+    return DType::bf16;
   if (number == NPY_LONGLONG) number = NPY_INT64;
   if (number == NPY_ULONGLONG) number = NPY_UINT64;
   const auto* found = std::ranges::find(kTypeNumbers, number);
   return found == kTypeNumbers.end() ? std::nullopt : std::optional(static_cast<DType>(found - kTypeNumbers.begin()));
 }
 
+/// Python's numbers as the wanted type, if that is of their kind or a more general one.
+nb::object typed(nb::object numbers, DType wanted, std::string_view name) {
+  PyArrayObject* array = as_array(numbers);
+  const bool wants_reals = wanted <= DType::bf16;
+  const bool are_whole = PyArray_ISINTEGER(array) && wanted != DType::boolean;
+  if (!are_whole && !PyArray_ISBOOL(array) && !(wants_reals && PyArray_ISFLOAT(array)) && PyArray_SIZE(array) > 0)
+    return numbers;
+  nb::object result = numbers.attr("astype")(nb::steal(PyArray_TypeObjectFromType(type_number(wanted))));
+  if (are_whole && !wants_reals && !result.attr("tolist")().equal(numbers.attr("tolist")()))
+    throw Error("'" + std::string(name) + "' holds a number that does not fit " + std::string(name_of(wanted)));
+  return result;
+}
+
 nb::object converted(nb::handle object, std::optional<DType> wanted, std::string_view name) {
-  const auto convert = [&](PyArray_Descr* type) {
-    PyObject* array =
-        PyArray_CheckFromAny(object.ptr(), type, 0, 0, NPY_ARRAY_CARRAY_RO | NPY_ARRAY_NOTSWAPPED, nullptr);
-    if (array == nullptr)
-      throw Error("'" + std::string(name) +
-                  "' is not an array: " + nb::str("{}").format(nb::python_error().value()).c_str());
-    return nb::steal(array);
-  };
-  nb::object array = convert(nullptr);
+  const nb::object array =
+      nb::steal(PyArray_CheckFromAny(object.ptr(), nullptr, 0, 0, NPY_ARRAY_CARRAY_RO | NPY_ARRAY_NOTSWAPPED, nullptr));
+  if (!array.is_valid())
+    throw Error("'" + std::string(name) +
+                "' is not an array: " + nb::str("{}").format(nb::python_error().value()).c_str());
   const bool is_untyped = PyList_Check(object.ptr()) || PyTuple_Check(object.ptr()) || PyLong_Check(object.ptr()) ||
                           PyFloat_CheckExact(object.ptr());
-  if (!is_untyped || !wanted) return array;
-  const nb::object type = nb::steal(reinterpret_cast<PyObject*>(PyArray_DescrFromType(type_number(*wanted))));
-  const bool is_integer = PyArray_ISINTEGER(as_array(array)) && PyTypeNum_ISINTEGER(type_number(*wanted));
-  auto* description = reinterpret_cast<PyArray_Descr*>(type.ptr());
-  if (!is_integer && !PyArray_CanCastArrayTo(as_array(array), description, NPY_SAME_KIND_CASTING)) return array;
-  type.inc_ref();
-  return convert(description);
+  return is_untyped && wanted ? typed(array, *wanted, name) : array;
 }
 
 }  // namespace

@@ -235,5 +235,6 @@ NB_MODULE(_core, m) {
   define_program(m);
   m.attr("version") = legato::version();
   m.def("devices", legato::devices);
+  m.def("operators", legato::operators);
   m.def("cpu_targets", legato::cpu_targets);
 }

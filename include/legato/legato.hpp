@@ -26,6 +26,9 @@ std::string_view version();
 /// The devices that work on this machine.
 std::vector<std::string> devices();
 
+/// The ONNX operators that can be imported. Those outside the default domain have theirs in front.
+std::vector<std::string> operators();
+
 /// The instruction sets that the `cpu` device can use here, best first. It takes the first, or the
 /// one that the environment variable LEGATO_CPU_TARGET names when a model is compiled.
 std::vector<std::string> cpu_targets();

@@ -73,6 +73,9 @@ class Program:
 def devices() -> list[str]:
     """The devices that work on this machine."""
 
+def operators() -> list[str]:
+    """The ONNX operators that can be imported. Those outside the default domain have theirs in front."""
+
 def cpu_targets() -> list[str]:
     """The instruction sets that the cpu device can use here, best first."""
 

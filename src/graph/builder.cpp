@@ -47,6 +47,10 @@ Value* Builder::select(Value* condition, Operand a, Operand b) {
   return make(op::Select(), aligned({condition, a, b}));
 }
 
+Value* Builder::as_real(Value* x) {
+  return is_float(x->dtype()) ? widened(x) : cast(x, size_of(x->dtype()) <= 2 ? DType::f32 : DType::f64);
+}
+
 Value* Builder::reshape(Value* x, Shape shape) {
   if (x->shape() == shape) return x;
   if (x->made_by<op::Reshape>() && product(x->shape()) == product(shape)) return reshape(x->input(0), std::move(shape));
@@ -119,12 +123,28 @@ Value* Builder::concat(Values parts, int axis) {
   return make(op::Concat{axis}, std::move(parts));
 }
 
+Value* Builder::stack(Values parts, int axis) {
+  for (Value*& piece : parts) piece = insert_axis(piece, axis);
+  return concat(std::move(parts), axis);
+}
+
 Value* Builder::pad(Value* x, int axis, const Dim& before, const Dim& after, op::Pad::Mode mode) {
   return before == 0 && after == 0 ? x : make(op::Pad{absolute_axis(axis, x->rank()), before, after, mode}, {x});
 }
 
 Value* Builder::gather(Value* data, Value* indices, int axis) {
   return make(op::Gather(absolute_axis(axis, data->rank())), {data, indices});
+}
+
+Value* Builder::gather_along(Value* data, Value* indices, int axis) {
+  require(data->rank() == indices->rank(), "the ranks of {} and {} differ", data->type, indices->type);
+  const int last = data->rank() - 1;
+  Value* picked = make(op::Gather(last, last), {move_axis(data, axis, last), move_axis(indices, axis, last)});
+  return move_axis(picked, last, axis);
+}
+
+Value* Builder::scatter(Value* data, Value* indices, Value* updates, std::optional<op::Reduce::Kind> reduction) {
+  return make(op::ScatterND{.reduction = reduction}, {data, insert_axis(indices, -1), updates});
 }
 
 Value* Builder::matmul(Value* a, Value* b) {

@@ -29,6 +29,7 @@ class Builder {
   /// A size as a scalar of any type.
   Value* scalar(DType dtype, const Dim& size);
   Value* sizes(const Shape& list) { return make(op::Dims{{DType::i64, {std::ssize(list)}}, list}); }
+  Value* iota(const Dim& count, DType dtype = DType::i64) { return cast(make(op::Iota{count}), dtype); }
   Value* filled(const Type& type, double number) { return broadcast(scalar(type.dtype, number), type.shape); }
 
   Value* unary(op::Unary::Kind kind, Value* x) { return make(op::Unary(kind), {x}); }
@@ -45,10 +46,15 @@ class Builder {
   Value* clamp(Value* x, Operand low, Operand high) { return min(max(x, low), high); }
   Value* select(Value* condition, Operand a, Operand b);
   Value* cast(Value* x, DType dtype) { return x->dtype() == dtype ? x : make(op::Cast(dtype), {x}); }
+  /// For a result of several steps, which the 16-bit floats would round at each.
+  Value* widened(Value* x) { return is_float(x->dtype()) && size_of(x->dtype()) == 2 ? cast(x, DType::f32) : x; }
+  /// Likewise, but integers too become reals, of a type that holds them as well as any.
+  Value* as_real(Value* x);
 
   Value* reshape(Value* x, Shape shape);
   /// Puts axes of length 1 in front until it has the rank.
   Value* with_rank(Value* x, int rank);
+  Value* flattened(Value* x) { return reshape(x, {product(x->shape())}); }
   Value* insert_axis(Value* x, int axis);
   Value* remove_axis(Value* x, int axis);
   /// Makes a vector run along `axis` of a tensor of the given rank.
@@ -63,8 +69,14 @@ class Builder {
   Value* pick(Value* x, int axis, const Dim& position) { return remove_axis(slice(x, axis, position, 1), axis); }
   Value* reverse(Value* x, int axis) { return slice(x, axis, x->dim(axis) - 1, x->dim(axis), -1); }
   Value* concat(Values parts, int axis);
+  /// Joins tensors of one shape along a new axis.
+  Value* stack(Values parts, int axis);
   Value* pad(Value* x, int axis, const Dim& before, const Dim& after, op::Pad::Mode mode = op::Pad::zeros);
   Value* gather(Value* data, Value* indices, int axis);
+  /// Picks along `axis` separately for each position of the other axes, which both tensors share.
+  Value* gather_along(Value* data, Value* indices, int axis);
+  /// Like `gather` on axis 0 with a vector of indices, the other way round.
+  Value* scatter(Value* data, Value* indices, Value* updates, std::optional<op::Reduce::Kind> reduction = {});
 
   Value* matmul(Value* a, Value* b);
   /// Keeps the axes, with length 1.

@@ -59,7 +59,7 @@ Node& Graph::add(Op op, Values inputs, std::string name) {
 
 void Graph::keep(Node& node) {
   auto known = has_symbols(node.op) ? Value::at_bind : Value::at_compile;
-  if (op_as<op::Input>(node.op) || op_as<op::Control>(node.op)) known = Value::at_run;
+  if (op_as<op::Input>(node.op) || op_as<op::Random>(node.op) || op_as<op::Control>(node.op)) known = Value::at_run;
   for (const Value* input : node.inputs) known = std::max(known, input->known);
   for (Value& output : node.outputs) output.known = known;
   order_.push_back(&node);

@@ -5,7 +5,9 @@
 #include <variant>
 
 #include "graph/ops/control.hpp"
+#include "graph/ops/detection.hpp"
 #include "graph/ops/movement.hpp"
+#include "graph/ops/ordering.hpp"
 #include "graph/ops/pointwise.hpp"
 #include "graph/ops/products.hpp"
 #include "graph/ops/recurrent.hpp"
@@ -15,13 +17,14 @@
 
 namespace legato {
 
-using Op = std::variant<op::Input, op::Constant, op::Dims, op::Iota,                        //
-                        op::Unary, op::Binary, op::Select, op::Cast,                        //
-                        op::Reshape, op::Transpose, op::Broadcast, op::Slice,               //
-                        op::Concat, op::Pad, op::Gather, op::ScatterND,                     //
-                        op::MatMul, op::Conv, op::ConvTranspose, op::Pool, op::Dft,         //
-                        op::Reduce, op::ArgReduce, op::CumSum, op::Softmax, op::Normalize,  //
-                        op::Recurrent,                                                      //
+using Op = std::variant<op::Input, op::Constant, op::Dims, op::Iota, op::Random,              //
+                        op::Unary, op::Binary, op::Select, op::Cast, op::BitCast,             //
+                        op::Reshape, op::Transpose, op::Broadcast, op::Slice,                 //
+                        op::Concat, op::Pad, op::Gather, op::ScatterND,                       //
+                        op::MatMul, op::Conv, op::ConvTranspose, op::Pool, op::Dft, op::Det,  //
+                        op::Reduce, op::ArgReduce, op::CumSum, op::Softmax, op::Normalize,    //
+                        op::TopK, op::DenseRank, op::NonMaxSuppression, op::RoiPool,          //
+                        op::Recurrent,                                                        //
                         op::Measure, op::If, op::Loop>;
 
 /// The operator as `T`, which may be a base such as `op::Pointwise`; null if it is something else.

@@ -3,6 +3,8 @@
 
 namespace legato {
 
+std::vector<std::string> operators() { return onnx::operators(); }
+
 Model load(const std::filesystem::path& path) {
   return within([&] { return path.string(); },
                 [&] {

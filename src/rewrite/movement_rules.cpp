@@ -84,7 +84,7 @@ Value* with_box(Builder& b, Value* data, Value* box, const Extents& origin, int 
 /// Exporters write `cache[a:b] = x` as a scatter that lists every index of the box.
 Value* scatter_as_concat(Builder& b, Value* y) {
   const auto* scatter = y->made_by<op::ScatterND>();
-  if (!scatter || scatter->batch > 0 || !y->input(1)->is_constant()) return nullptr;
+  if (!scatter || scatter->batch > 0 || scatter->reduction || !y->input(1)->is_constant()) return nullptr;
   const Elements<Index> indices(y->input(1)->tensor());
   if (indices.size() == 0) return nullptr;
   const Index depth = y->input(1)->dim(-1).value();

@@ -15,7 +15,7 @@ bool has_kernel(const op::Recurrent& layer, const Node& node) {
     return direction.gate == usual.gate && direction.candidate == usual.candidate && direction.output == usual.output;
   };
   const Value& extras = *node.inputs[op::Recurrent::extras];
-  return std::ranges::all_of(layer.directions, is_usual) &&
+  return std::ranges::all_of(layer.directions, is_usual) && !layer.coupled_gates &&
          (!layer.has_lengths || node.inputs.back()->dtype() == DType::i32) && std::isinf(layer.clip) &&
          node.inputs[op::Recurrent::weights]->is_constant() && extras.is_constant() &&
          (layer.reset_after_product || extras.dim(1) == 0);

@@ -1,6 +1,6 @@
 #include "graph/ops/movement.hpp"
 
-#include "graph/elements.hpp"
+#include "graph/ops/combine.hpp"
 
 namespace legato::op {
 namespace {
@@ -117,19 +117,32 @@ Type ScatterND::infer(Types inputs) const {
 }
 
 Tensor ScatterND::evaluate(Tensors inputs, const Extents& shape) const {
-  Tensor result(inputs[0].view());
   const Elements<Index> indices(inputs[1]);
   const Extents& index_shape = inputs[1].shape();
   const auto depth = static_cast<int>(index_shape.back());
   const Lines parts(shape, batch, batch + depth);
   const Index rows = Lines(index_shape, batch, static_cast<int>(index_shape.size()) - 1).length;
-  for (Index row = 0; row < parts.outer * rows; ++row) {
-    Index to = row / rows;
+  Extents targets(parts.outer * rows);
+  for (Index row = 0; row < std::ssize(targets); ++row) {
+    targets[row] = row / rows;
     for (int k = 0; k < depth; ++k)
-      to = to * shape[batch + k] + checked_position(indices[row * depth + k], shape[batch + k]);
-    copy_run(inputs[2], row, result, to, parts.inner);
+      targets[row] = targets[row] * shape[batch + k] + checked_position(indices[row * depth + k], shape[batch + k]);
   }
-  return result;
+
+  Tensor result(inputs[0].view());
+  if (!reduction) {
+    for (Index row = 0; row < std::ssize(targets); ++row) copy_run(inputs[2], row, result, targets[row], parts.inner);
+    return result;
+  }
+  return in_wide_type(result.dtype(), [&, kind = *reduction]<class T>(T) {
+    const Elements<T> updates(inputs[2]);
+    Elements<T> y(result);
+    for (Index i = 0; i < updates.size(); ++i) {
+      T& total = y[targets[i / parts.inner] * parts.inner + i % parts.inner];
+      total = combine(kind, total, updates[i]);
+    }
+    return y.tensor();
+  });
 }
 
 }  // namespace legato::op

@@ -1,6 +1,9 @@
 // Operators that put elements together from several places.
 #pragma once
 
+#include <optional>
+
+#include "graph/ops/reductions.hpp"
 #include "graph/ops/views.hpp"
 
 namespace legato::op {
@@ -59,11 +62,12 @@ struct Gather : Rearranges {
 struct ScatterND {
   static constexpr std::string_view name = "scatter_nd";
   int batch = 0;
+  std::optional<Reduce::Kind> reduction;  ///< Combines updates with what is there, instead of replacing it.
 
   Type infer(Types inputs) const;
   Tensor evaluate(Tensors inputs, const Extents& shape) const;
   void add_stream_axis(const Dim&) { ++batch; }
-  static bool moves(std::size_t input) { return input != 1; }
+  bool moves(std::size_t input) const { return input != 1 && !reduction; }
 };
 
 }  // namespace legato::op

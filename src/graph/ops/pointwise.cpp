@@ -45,6 +45,15 @@ T divide(Binary::Kind kind, T a, T b) {
 }
 
 template <class T>
+T apply_to_bits(Binary::Kind kind, T a, T b) {
+  if (kind == Binary::bit_and) return a & b;
+  if (kind == Binary::bit_or) return a | b;
+  if (kind == Binary::bit_xor) return a ^ b;
+  if (static_cast<std::uint64_t>(b) < 64) return kind == Binary::shift_left ? a << b : a >> b;
+  return kind == Binary::shift_right && std::cmp_less(a, 0) ? ~T{} : T{};
+}
+
+template <class T>
 T apply(Binary::Kind kind, T a, T b) {
   switch (kind) {
     case Binary::add: return wrapping_add(a, b);
@@ -59,6 +68,13 @@ T apply(Binary::Kind kind, T a, T b) {
     case Binary::max: return a > b || std::isnan(a) ? a : b;
     case Binary::leaky: return static_cast<double>(a) < 0 ? wrapping_multiply(a, b) : a;
     case Binary::elu: return static_cast<double>(a) < 0 ? static_cast<T>(std::expm1(a) * b) : a;
+    case Binary::bit_and:
+    case Binary::bit_or:
+    case Binary::bit_xor:
+    case Binary::shift_left:
+    case Binary::shift_right:
+      if constexpr (std::is_integral_v<T>) return apply_to_bits(kind, a, b);
+      else break;
     case Binary::equal: return a == b;
     case Binary::less: return a < b;
     case Binary::less_equal: return a <= b;
@@ -80,6 +96,7 @@ double Unary::apply(Kind kind, double x) {
     case exp: return std::exp(x);
     case expm1: return std::expm1(x);
     case log: return std::log(x);
+    case log1p: return std::log1p(x);
     case tanh: return std::tanh(x);
     case sigmoid: return 1 / (1 + std::exp(-x));
     case erf: return std::erf(x);
@@ -119,6 +136,7 @@ Tensor Unary::evaluate(Tensors inputs, const Extents& shape) const {
 Type Binary::infer(Types inputs) const {
   require_same_dtype(inputs[0], inputs[1]);
   if (kind == elu) require_float(inputs[0]);
+  require(!is_bitwise() || is_integer(inputs[0].dtype), "{} is not of an integer type", inputs[0]);
   return {compares() ? DType::boolean : inputs[0].dtype, broadcast(inputs[0].shape, inputs[1].shape)};
 }
 
@@ -147,6 +165,11 @@ Tensor Select::evaluate(Tensors inputs, const Extents& shape) {
   for (Index i = 0; i < condition.size(); ++i)
     std::memcpy(y.data() + i * size, (condition[i] != 0 ? a : b).data() + i * size, size);
   return y;
+}
+
+Type BitCast::infer(Types inputs) const {
+  require(size_of(to) == size_of(inputs[0].dtype), "the elements of {} and {} differ in size", inputs[0], to);
+  return {to, inputs[0].shape};
 }
 
 }  // namespace legato::op

@@ -13,7 +13,7 @@ struct Unary : Pointwise {
   // clang-format off
   enum Kind : std::uint8_t {
     neg, abs, sign, floor, ceil, round,  // of any number
-    sqrt, exp, expm1, log, tanh, sigmoid, erf, softplus, sin, cos, tan,
+    sqrt, exp, expm1, log, log1p, tanh, sigmoid, erf, softplus, sin, cos, tan,
     asin, acos, atan, sinh, cosh, asinh, acosh, atanh,
   };
   // clang-format on
@@ -36,12 +36,15 @@ struct Binary : Pointwise {
     min, max,   ///< NaN wins. On booleans these are "and" and "or".
     leaky,      ///< x < 0 ? x * y : x
     elu,        ///< x < 0 ? expm1(x) * y : x
+    bit_and, bit_or, bit_xor,
+    shift_left, shift_right,  ///< A negative count shifts every bit out. The right shift keeps the sign.
     equal, less, less_equal,
   };
   // clang-format on
   Kind kind;
 
   explicit Binary(Kind which) : kind(which) {}
+  bool is_bitwise() const { return kind >= bit_and && kind <= shift_right; }
   bool compares() const { return kind >= equal; }
   Type infer(Types inputs) const;
   Tensor evaluate(Tensors inputs, const Extents& shape) const;
@@ -62,6 +65,18 @@ struct Cast : Pointwise {
   explicit Cast(DType dtype) : to(dtype) {}
   Type infer(Types inputs) const { return {to, inputs[0].shape}; }
   Tensor evaluate(Tensors inputs, const Extents&) const { return inputs[0].cast(to); }
+};
+
+/// The same bytes as another type of the same size.
+struct BitCast : Pointwise {
+  static constexpr std::string_view name = "bit_cast";
+  DType to;
+
+  explicit BitCast(DType dtype) : to(dtype) {}
+  Type infer(Types inputs) const;
+  Tensor evaluate(Tensors inputs, const Extents& shape) const {
+    return Tensor(TensorView(to, shape, inputs[0].data()));
+  }
 };
 
 }  // namespace legato::op

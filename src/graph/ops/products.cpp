@@ -82,6 +82,23 @@ void require_filters(const Windowed& op, Index groups, const Type& x, const Type
           "the weights {} do not divide into {} groups", weights, groups);
 }
 
+/// By Gaussian elimination in place, on the largest pivot of each column.
+double determinant(std::span<double> matrix, Index size) {
+  const auto row = [&](Index i) { return matrix.subspan(i * size, size); };
+  double result = 1;
+  for (Index k = 0; k < size; ++k) {
+    Index pivot = k;
+    for (Index i = k + 1; i < size; ++i)
+      if (std::abs(row(i)[k]) > std::abs(row(pivot)[k])) pivot = i;
+    if (row(pivot)[k] == 0) return 0;
+    if (pivot != k) std::ranges::swap_ranges(row(pivot), row(k));
+    result *= pivot == k ? row(k)[k] : -row(k)[k];
+    for (Index i = k + 1; i < size; ++i)
+      for (Index j = k + 1; j < size; ++j) row(i)[j] -= row(i)[k] / row(k)[k] * row(k)[j];
+  }
+  return result;
+}
+
 }  // namespace
 
 Type MatMul::infer(Types inputs) {
@@ -121,6 +138,22 @@ Reach MatMul::reach(Types inputs, std::size_t input, int axis) {
   const int rows = inputs[0].rank() - 2;
   if (axis < rows) return Reach::broadcasting(inputs, input, axis);
   return {std::cmp_equal(input, axis - rows) ? Reach::point : Reach::none, axis};
+}
+
+Type Det::infer(Types inputs) {
+  const Type& x = inputs[0];
+  require_float(x);
+  require(x.rank() >= 2 && may_equal(x.shape[x.rank() - 2], x.shape.back()), "{} is not a square matrix", x);
+  return {x.dtype, part(x.shape, 0, x.rank() - 2)};
+}
+
+Tensor Det::evaluate(Tensors inputs, const Extents& shape) {
+  const Index size = inputs[0].shape().back();
+  Elements<double> scratch(Tensor(inputs[0].view()));
+  Elements<double> y(shape);
+  for (Index i = 0; i < y.size(); ++i)
+    y[i] = determinant(std::span(scratch).subspan(i * size * size, size * size), size);
+  return y.tensor();
 }
 
 Type Windowed::output_type(const Type& x, const Dim& channels) const {

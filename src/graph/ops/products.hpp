@@ -14,6 +14,15 @@ struct MatMul {
   static Reach reach(Types inputs, std::size_t input, int axis);
 };
 
+/// The determinants of [..., M, M], as [...].
+struct Det {
+  static constexpr std::string_view name = "det";
+
+  static Type infer(Types inputs);
+  static Tensor evaluate(Tensors inputs, const Extents& shape);
+  static Reach reach(Types, std::size_t, int axis) { return {Reach::point, axis}; }
+};
+
 /// Along one axis, tap t of output i sits at input position i * stride + t * dilation - before.
 /// Positions outside the input are padding, so `before` and `count` express every dialect's way of
 /// padding, rounding and cropping.

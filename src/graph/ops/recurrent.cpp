@@ -1,5 +1,7 @@
 #include "graph/ops/recurrent.hpp"
 
+#include <cmath>
+
 #include "graph/elements.hpp"
 
 namespace legato::op {
@@ -39,8 +41,9 @@ struct CellRun {
                                                       : recurrence(2, j, kept) + extra(0, j);
         h[j] = (1 - update) * candidate(x[2 * size() + j] + past) + update * last[j];
       } else {
-        c[j] = gate(total(2, j) + extra(2, j) * c[j]) * c[j] +
-               gate(total(0, j) + extra(0, j) * c[j]) * candidate(total(3, j));
+        const double input = gate(total(0, j) + extra(0, j) * c[j]);
+        const double forget = layer.coupled_gates ? 1 - input : gate(total(2, j) + extra(2, j) * c[j]);
+        c[j] = forget * c[j] + input * candidate(total(3, j));
         h[j] = gate(total(1, j) + extra(1, j) * c[j]) * direction.output(c[j]);
       }
     }
@@ -50,9 +53,20 @@ struct CellRun {
 }  // namespace
 
 double Recurrent::Activation::operator()(double x) const {
-  if (kind == relu) return std::max(x, 0.0);
-  if (kind == hard_sigmoid) return std::clamp(alpha * x + beta, 0.0, 1.0);
-  return Unary::apply(kind == sigmoid ? Unary::sigmoid : Unary::tanh, x);
+  switch (kind) {
+    case sigmoid: return Unary::apply(Unary::sigmoid, x);
+    case tanh: return std::tanh(x);
+    case relu: return std::max(x, 0.0);
+    case softsign: return x / (1 + std::abs(x));
+    case softplus: return Unary::apply(Unary::softplus, x);
+    case leaky_relu: return x < 0 ? alpha * x : x;
+    case thresholded_relu: return x < alpha ? 0 : x;
+    case elu: return x < 0 ? alpha * std::expm1(x) : x;
+    case hard_sigmoid: return std::clamp(alpha * x + beta, 0.0, 1.0);
+    case affine: return alpha * x + beta;
+    case scaled_tanh: return alpha * std::tanh(beta * x);
+  }
+  return {};
 }
 
 std::vector<Type> Recurrent::infer(Types inputs) const {

@@ -20,9 +20,21 @@ struct Recurrent {
   // Outputs: every step's hidden state [..., T, D, H], the last one, and an LSTM's last memory.
 
   struct Activation {
-    enum Kind : std::uint8_t { sigmoid, tanh, relu, hard_sigmoid };
+    enum Kind : std::uint8_t {
+      sigmoid,
+      tanh,
+      relu,
+      softsign,
+      softplus,
+      leaky_relu,
+      thresholded_relu,
+      elu,
+      hard_sigmoid,
+      affine,
+      scaled_tanh
+    };
     Kind kind = sigmoid;
-    float alpha = 0.2F, beta = 0.5F;
+    float alpha = 0, beta = 0;
 
     double operator()(double x) const;
     bool operator==(const Activation&) const = default;
@@ -35,6 +47,7 @@ struct Recurrent {
   Cell cell = lstm;
   std::vector<Direction> directions;
   bool reset_after_product = false;  ///< Where a GRU applies its reset gate.
+  bool coupled_gates = false;        ///< Whether an LSTM forgets as much as it takes in.
   bool has_lengths = false;
   float clip = std::numeric_limits<float>::infinity();
 

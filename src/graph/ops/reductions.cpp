@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "graph/elements.hpp"
+#include "graph/ops/combine.hpp"
 
 namespace legato::op {
 namespace {
@@ -20,6 +20,9 @@ T extreme(DType dtype, bool highest) {
     return is_signed ? ~top : 0;
   }
 }
+
+/// log(exp(a) + exp(b)). Equal infinities have no difference to take.
+double log_add_exp(double a, double b) { return std::max(a, b) + std::log1p(a == b ? 1 : std::exp(-std::abs(a - b))); }
 
 }  // namespace
 
@@ -42,12 +45,7 @@ Tensor Reduce::evaluate(Tensors inputs, const Extents& shape) const {
     const T neutral = kind >= min ? extreme<T>(inputs[0].dtype(), kind == min) : static_cast<T>(kind == product);
     lines.each([&](Index start, Index line) {
       T total = neutral;
-      for (Index i = 0; i < lines.length; ++i) {
-        const T value = x[start + i * lines.inner];
-        if (kind == sum) total = wrapping_add(total, value);
-        else if (kind == product) total = wrapping_multiply(total, value);
-        else if (std::isnan(value) || (kind == min ? value < total : value > total)) total = value;
-      }
+      for (Index i = 0; i < lines.length; ++i) total = combine(kind, total, x[start + i * lines.inner]);
       y[line] = total;
     });
     return y.tensor();
@@ -71,15 +69,22 @@ Tensor ArgReduce::evaluate(Tensors inputs, const Extents& shape) const {
   });
 }
 
+Type CumSum::infer(Types inputs) const {
+  if (kind == log_sum_exp) require_float(inputs[0]);
+  return same_type(inputs[0]);
+}
+
 Tensor CumSum::evaluate(Tensors inputs, const Extents& shape) const {
   const Lines lines(shape, first, last);
   return in_wide_type(inputs[0].dtype(), [&]<class T>(T) {
     const Elements<T> x(inputs[0]);
     Elements<T> y(shape);
     lines.each([&](Index start, Index) {
-      T total = 0;
-      for (Index i = start; i < start + lines.length * lines.inner; i += lines.inner)
-        y[i] = total = wrapping_add(total, x[i]);
+      for (Index i = start; i < start + lines.length * lines.inner; i += lines.inner) {
+        if (i == start) y[i] = x[i];
+        else if (kind == log_sum_exp) y[i] = static_cast<T>(log_add_exp(y[i - lines.inner], x[i]));
+        else y[i] = combine(kind == sum ? Reduce::sum : Reduce::product, y[i - lines.inner], x[i]);
+      }
     });
     return y.tensor();
   });
@@ -100,7 +105,11 @@ Tensor Softmax::evaluate(Tensors inputs, const Extents& shape) const {
     double total = 0;
     for (Index i = start; i < end; i += lines.inner) peak = std::max(peak, x[i]);
     for (Index i = start; i < end; i += lines.inner) total += y[i] = std::exp(x[i] - peak);
-    for (Index i = start; i < end; i += lines.inner) y[i] = log ? x[i] - peak - std::log(total) : y[i] / total;
+    // A lone peak's own 1 would drown the others' sum, on which its logarithm rests.
+    double others = 0;
+    for (Index i = start; i < end; i += lines.inner) others += x[i] == peak ? 0 : y[i];
+    const double log_total = total < 2 ? std::log1p(others) : std::log(total);
+    for (Index i = start; i < end; i += lines.inner) y[i] = log ? x[i] - peak - log_total : y[i] / total;
   });
   return y.tensor();
 }

@@ -42,8 +42,10 @@ struct ArgReduce : AlongAxes {
 
 struct CumSum : AlongAxes {
   static constexpr std::string_view name = "cum_sum";
+  enum Kind : std::uint8_t { sum, product, log_sum_exp };
+  Kind kind = sum;
 
-  Type infer(Types inputs) const { return same_type(inputs[0]); }
+  Type infer(Types inputs) const;
   Tensor evaluate(Tensors inputs, const Extents& shape) const;
 };
 

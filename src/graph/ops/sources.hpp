@@ -1,6 +1,7 @@
 // Operators without inputs.
 #pragma once
 
+#include <atomic>
 #include <optional>
 
 #include "graph/ops/facts.hpp"
@@ -53,6 +54,20 @@ struct Iota {
     return result;
   }
   void dims(auto&& visit) { visit(count); }
+};
+
+/// Numbers drawn evenly from [0, 1), fresh on each run, so it is never folded.
+struct Random {
+  static constexpr std::string_view name = "random";
+  Type type;
+  std::shared_ptr<std::atomic<std::uint64_t>> state;  ///< All plans, streams and threads draw from one sequence.
+
+  Random(Type drawn, std::uint64_t seed)
+      : type(std::move(drawn)), state(std::make_shared<std::atomic<std::uint64_t>>(seed)) {}
+  Type infer(Types) const;
+  Tensor evaluate(Tensors, const Extents& shape) const;
+  void dims(auto&& visit) { std::ranges::for_each(type.shape, visit); }
+  void add_stream_axis(const Dim& n) { type.shape.insert(type.shape.begin(), n); }
 };
 
 }  // namespace legato::op

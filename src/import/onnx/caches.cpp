@@ -1,7 +1,6 @@
 // Layers that carry a state of fixed size from one call to the next.
 #include "import/onnx/control.hpp"
 #include "import/onnx/heads.hpp"
-#include "import/onnx/widened.hpp"
 
 namespace legato::onnx {
 namespace {
@@ -10,7 +9,7 @@ Value* tensor_scatter(Call& n) {
   const int axis = n.axis(-2, n[0]->rank());
   require(axis > 0 && n[1]->rank() == n[0]->rank(), "cannot write {} along axis {} of {}", n[1]->type, axis,
           n[0]->type);
-  Value* positions = n.along(n.make(op::Iota{n[1]->dim(axis)}), axis, axis + 2);
+  Value* positions = n.along(n.iota(n[1]->dim(axis)), axis, axis + 2);
   if (n.has(2)) positions = n.add(positions, n.along(n[2], 0, axis + 2));
   if (n.choice("mode", {"linear", "circular"}) == 1)
     positions = n.binary(op::Binary::remainder, positions, n.scalar(DType::i64, n[0]->dim(axis)));
@@ -31,8 +30,8 @@ Values causal_conv(Call& n) {
             n[3]->type, kept);
     x = n.concat({n[3], n[0]}, 2);
   }
-  Value* y = n.make(op::Conv{{{window}}, n.fixed(n[1]->dim(0))}, {widened(n, x), widened(n, n[1])});
-  if (n.has(2)) y = n.add(y, n.along(widened(n, n[2]), 1, 3));
+  Value* y = n.make(op::Conv{{{window}}, n.fixed(n[1]->dim(0))}, {n.widened(x), n.widened(n[1])});
+  if (n.has(2)) y = n.add(y, n.along(n.widened(n[2]), 1, 3));
   if (n.choice("activation", {"none", "silu", "swish"}) > 0) y = n.apply("Swish", {y});
   return {n.cast(y, x->dtype()), n.slice(x, 2, length, kept)};
 }
@@ -54,7 +53,7 @@ Values linear_attention(Call& n) {
 
   // Each token brings rows for each head's state, as [length, batch, heads, rows, size].
   const auto tokens = [&](Input input, const Dim& count, Index copies = 1, Index rows = 1) {
-    Value* x = n.repeat(split_heads(n, widened(n, n[input]), count), 1, 1, copies);
+    Value* x = n.repeat(split_heads(n, n.widened(n[input]), count), 1, 1, copies);
     return n.reshape(n.move_axis(x, 2, 0),
                      {n[query]->dim(1), n[query]->dim(0), floor_div(x->dim(1), rows), rows, x->dim(3)});
   };
@@ -67,7 +66,7 @@ Values linear_attention(Call& n) {
   const Type type{queries->dtype(), {queries->dim(1), heads, queries->dim(4), sequences[value]->dim(4)}};
   Shape shape = type.shape;
   require(!n.has(past_state) || unify(shape, n[past_state]->shape()), "the past state is not of shape {}", type.shape);
-  Value* initial = n.has(past_state) ? n.reshape(widened(n, n[past_state]), type.shape) : n.filled(type, 0);
+  Value* initial = n.has(past_state) ? n.reshape(n.widened(n[past_state]), type.shape) : n.filled(type, 0);
   const auto step = [&](Builder& b, Subgraph*, const Values& arguments) {
     const Values token = part(arguments, 1, arguments.size());
     Value* state = decays ? b.mul(arguments[0], token[value + 1]) : arguments[0];

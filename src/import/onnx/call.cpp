@@ -49,6 +49,7 @@ Shape Call::measured(Value* integers, int depth) {
 }
 
 Dim Call::measure(Value* count) {
+  if (const auto known = sizes_in(*reshape(count, {}))) return known->front();
   const Dim length = assumptions().late_length();
   Value* scalar = reshape(count, {});
   node(op::Measure{{{scalar->type}, {length}}}, {scalar});

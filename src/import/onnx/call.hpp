@@ -58,6 +58,10 @@ class Call : public Builder {
   }
   /// The position of a text attribute among the choices, of which the first is the default.
   std::size_t choice(std::string_view attribute, std::initializer_list<std::string_view> choices);
+  DType dtype(std::string_view attribute, DType absent) {
+    const auto code = find<Index>(attribute);
+    return code ? dtype_from_code(*code) : absent;
+  }
   int axis(Index absent, int rank) { return absolute_axis(integer("axis", absent), rank); }
   /// A list that older operator sets keep in an attribute and newer ones in an input.
   std::optional<Shape> list(std::string_view attribute, std::size_t input);
@@ -101,11 +105,17 @@ const Table& translations();
 void add_pointwise(Table& table);
 void add_shapes(Table& table);
 void add_indexing(Table& table);
+void add_scatter(Table& table);
+void add_selection(Table& table);
 void add_windows(Table& table);
 void add_reductions(Table& table);
 void add_products(Table& table);
 void add_recurrent(Table& table);
 void add_resize(Table& table);
+void add_sampling(Table& table);
+void add_tapers(Table& table);
+void add_random(Table& table);
+void add_losses(Table& table);
 void add_control(Table& table);
 void add_sequences(Table& table);
 void add_attention(Table& table);

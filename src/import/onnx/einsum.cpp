@@ -2,7 +2,6 @@
 #include <cctype>
 
 #include "import/onnx/call.hpp"
-#include "import/onnx/widened.hpp"
 
 namespace legato::onnx {
 namespace {
@@ -52,8 +51,7 @@ struct Term {
       require(may_equal(value->dim(first), length), "{} has no diagonal", value->type);
       Value* pairs = b.move_axis(b.move_axis(value, axis, -1), first, -1);
       pairs = b.reshape(pairs, joined(part(pairs->shape(), 0, pairs->rank() - 2), {length * length}));
-      value = b.move_axis(b.gather(pairs, b.mul(b.make(op::Iota{length}), b.scalar(DType::i64, length + 1)), -1), -1,
-                          first);
+      value = b.move_axis(b.gather(pairs, b.mul(b.iota(length), b.scalar(DType::i64, length + 1)), -1), -1, first);
       labels.erase(labels.begin() + axis);
     }
   }
@@ -103,7 +101,7 @@ std::vector<Term> read_terms(Call& n, std::string_view list) {
     list.remove_prefix(std::min(text.size() + 1, list.size()));
     const Labels labels = labels_of(text, input->rank() - static_cast<int>(labels_of(text, 0).size()));
     require(std::ssize(labels) == input->rank(), "'{}' does not name the axes of {}", text, input->type);
-    terms.push_back({widened(n, input), labels});
+    terms.push_back({n.widened(input), labels});
   }
   return terms;
 }

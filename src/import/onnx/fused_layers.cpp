@@ -1,6 +1,5 @@
 // Operators that stand for a few simpler ones in a transformer: gates, residual normalisations and products.
 #include "import/onnx/call.hpp"
-#include "import/onnx/widened.hpp"
 
 namespace legato::onnx {
 namespace {
@@ -14,24 +13,24 @@ Value* gated(Call& n, std::string_view activation, Value* gate) {
 Value* geglu(Call& n) {
   // In f32, 1 + erf keeps only three digits at a gate of -4, and a large second operand brings that error to light.
   const bool uses_erf = n.text("approximate", "none") == "none";
-  return gated(n, "Gelu", uses_erf ? n.cast(n[0], DType::f64) : widened(n, n[0]));
+  return gated(n, "Gelu", uses_erf ? n.cast(n[0], DType::f64) : n.widened(n[0]));
 }
 
-Value* plus_optional(Call& n, Value* x, std::size_t input) { return n.has(input) ? n.add(x, widened(n, n[input])) : x; }
+Value* plus_optional(Call& n, Value* x, std::size_t input) { return n.has(input) ? n.add(x, n.widened(n[input])) : x; }
 
 Value* biased_gelu(Call& n, const char* approximation) {
-  Value* x = plus_optional(n, widened(n, n[0]), 1);
+  Value* x = plus_optional(n, n.widened(n[0]), 1);
   return n.cast(n.apply("Gelu", {x}, {{"approximate", std::string(approximation)}}), n[0]->dtype());
 }
 
 /// Normalises the last axis, with the factors of input `scale`.
 Value* normalized(Call& n, std::string_view type, Value* x, std::size_t scale) {
-  return n.apply(type, {x, widened(n, n[scale])}, {{"epsilon", 1e-12F}});
+  return n.apply(type, {x, n.widened(n[scale])}, {{"epsilon", 1e-12F}});
 }
 
 Results skip_norm(Call& n, bool centered) {
   require(!n.wants_output(1) && !n.wants_output(2), "the statistics that training needs are not supported");
-  Value* sum = n.add(plus_optional(n, widened(n, n[0]), centered ? 4 : 3), widened(n, n[1]));
+  Value* sum = n.add(plus_optional(n, n.widened(n[0]), centered ? 4 : 3), n.widened(n[1]));
   Value* y = centered ? plus_optional(n, normalized(n, "LayerNormalization", sum, 2), 3)
                       : normalized(n, "RMSNormalization", sum, 2);
   return Values{n.cast(y, n[0]->dtype()), nullptr, nullptr, n.cast(sum, n[0]->dtype())};
@@ -41,9 +40,8 @@ Values embed_layer_norm(Call& n) {
   enum Input : std::uint8_t { ids, segment_ids, words, places, segments, scale, bias, mask, position_ids };
   n.ignore({"mask_index_type"});  // It only guides shape inference.
   require(n[ids]->rank() == 2, "the token numbers {} are not [batch, length]", n[ids]->type);
-  const auto rows = [&](Input table, Value* indices) { return widened(n, n.gather(n[table], indices, 0)); };
-  Value* sum = n.add(rows(words, n[ids]),
-                     rows(places, n.has(position_ids) ? n[position_ids] : n.make(op::Iota{n[ids]->dim(1)})));
+  const auto rows = [&](Input table, Value* indices) { return n.widened(n.gather(n[table], indices, 0)); };
+  Value* sum = n.add(rows(words, n[ids]), rows(places, n.has(position_ids) ? n[position_ids] : n.iota(n[ids]->dim(1))));
   if (n.has(segment_ids)) sum = n.add(sum, rows(segments, n[segment_ids]));
   Value* y = plus_optional(n, normalized(n, "LayerNormalization", sum, scale), bias);
 
@@ -66,8 +64,8 @@ Value* fused_matmul(Call& n) {
 Value* grouped_matmul(Call& n) {
   require(n[0]->rank() == 2 && n[1]->rank() == 3 && n[2]->rank() == 2 && may_equal(n[0]->dim(0), n[2]->dim(0)),
           "the tokens {}, weights {} and groups {} do not fit together", n[0]->type, n[1]->type, n[2]->type);
-  Value* x = widened(n, n[0]);
-  Value* weights = n.flag("transB") ? n.move_axis(widened(n, n[1]), 1, 2) : widened(n, n[1]);
+  Value* x = n.widened(n[0]);
+  Value* weights = n.flag("transB") ? n.move_axis(n.widened(n[1]), 1, 2) : n.widened(n[1]);
   Value* y = nullptr;
   // A copy of the weights for each choice pays only while that is less than all of them.
   if (n.surely_holds(is_less(product(n[2]->shape()), weights->dim(0)))) {
@@ -75,14 +73,14 @@ Value* grouped_matmul(Call& n) {
   } else {
     y = n.make(op::Gather(1, 1), {n.move_axis(n.matmul(x, weights), 0, 1), n[2]});
   }
-  return n.cast(n.has(3) ? n.add(y, n.gather(widened(n, n[3]), n[2], 0)) : y, n[0]->dtype());
+  return n.cast(n.has(3) ? n.add(y, n.gather(n.widened(n[3]), n[2], 0)) : y, n[0]->dtype());
 }
 
 }  // namespace
 
 void add_fused_layers(Table& table) {
   table["GeGLU"] = geglu;
-  table["SwiGLU"] = [](Call& n) { return gated(n, "Swish", widened(n, n[0])); };
+  table["SwiGLU"] = [](Call& n) { return gated(n, "Swish", n.widened(n[0])); };
   table["GroupedMatMul"] = grouped_matmul;
   // ONNX Runtime put this one in the default domain before the standard had its own.
   table["SimplifiedLayerNormalization"] = [](Call& n) { return n.apply("RMSNormalization", {n[0], n[1]}); };

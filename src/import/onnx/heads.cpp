@@ -1,7 +1,5 @@
 #include "import/onnx/heads.hpp"
 
-#include "import/onnx/widened.hpp"
-
 namespace legato::onnx {
 
 Value* split_heads(Builder& b, Value* x, const Dim& heads) {
@@ -39,8 +37,8 @@ Attention::Attention(Builder& builder, Value* queries, Value* keys, Value* value
               may_equal(queries->dim(0), keys->dim(0)) && may_equal(queries->dim(3), keys->dim(3)) &&
               may_equal(floor_div(queries->dim(1), keys->dim(1)) * keys->dim(1), queries->dim(1)),
           "the queries {}, keys {} and values {} do not fit together", queries->type, keys->type, values->type);
-  Value* rows = grouped(scaled_queries(b_, widened(b_, queries), scale));
-  scores = ungrouped(b_.matmul(rows, b_.move_axis(widened(b_, keys), 2, 3)), keys->dim(2));
+  Value* rows = grouped(scaled_queries(b_, b_.widened(queries), scale));
+  scores = ungrouped(b_.matmul(rows, b_.move_axis(b_.widened(keys), 2, 3)), keys->dim(2));
 }
 
 /// The heads that share keys become more rows of one product, so that a cache is read where it lies.
@@ -56,7 +54,7 @@ Value* Attention::ungrouped(Value* x, const Dim& columns) const {
 // Positions are reals, which devices compare quickly; f32 counts exactly to 16 million.
 Value* Attention::per_batch_entry(Value* positions) const { return b_.along(b_.cast(positions, DType::f32), 0, 4); }
 
-Value* Attention::key_positions() const { return b_.cast(b_.make(op::Iota{keys_->dim(2)}), DType::f32); }
+Value* Attention::key_positions() const { return b_.cast(b_.iota(keys_->dim(2)), DType::f32); }
 
 Value* Attention::keys_before(Value* end) const { return b_.less(key_positions(), per_batch_entry(end)); }
 
@@ -82,7 +80,7 @@ void Attention::allow_only(Value* condition, double penalty) {
 
 void Attention::allow_window(Value* first_query, Index before, Index after) {
   Value* positions =
-      b_.add(per_batch_entry(first_query), b_.along(b_.cast(b_.make(op::Iota{queries_->dim(2)}), DType::f32), 2, 4));
+      b_.add(per_batch_entry(first_query), b_.along(b_.cast(b_.iota(queries_->dim(2)), DType::f32), 2, 4));
   if (before >= 0)
     allow_only(b_.binary(op::Binary::less_equal, b_.sub(positions, static_cast<double>(before)), key_positions()));
   if (after >= 0)
@@ -106,7 +104,7 @@ Value* Attention::without_blind_rows(Value* x) const {
 }
 
 Value* Attention::result() const {
-  Value* values = widened(b_, values_);
+  Value* values = b_.widened(values_);
   Value* mixed = b_.matmul(grouped(b_.cast(scores, values->dtype())), values);
   return b_.cast(ungrouped(mixed, values->dim(3)), queries_->dtype());
 }

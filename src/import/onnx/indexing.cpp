@@ -102,13 +102,16 @@ Value* pad(Call& n) {
     const Dim cut_after = cut(amounts[i + axes.size()]);
     const Dim before = amounts[i] + cut_before;
     const Dim after = amounts[i + axes.size()] + cut_after;
-    x = n.slice(x, axis, cut_before, x->dim(axis) - cut_before - cut_after);
+    const auto cropped = [&] { return n.slice(x, axis, cut_before, x->dim(axis) - cut_before - cut_after); };
+    // A cut may reach into a constant border; the other modes repeat only what is left.
+    if (mode != op::Pad::zeros) x = cropped();
     const auto border = [&](const Dim& width) {
       Shape shape = x->shape();
       shape[axis] = width;
       return n.broadcast(fill, shape);
     };
     x = has_own_fill ? n.concat({border(before), x, border(after)}, axis) : n.pad(x, axis, before, after, mode);
+    if (mode == op::Pad::zeros) x = cropped();
   }
   return x;
 }
@@ -116,26 +119,64 @@ Value* pad(Call& n) {
 Value* gather_elements(Call& n) {
   require(n[0]->rank() == n[1]->rank(), "the ranks of {} and {} differ", n[0]->type, n[1]->type);
   const int axis = n.axis(0, n[0]->rank());
-  const int last = n[0]->rank() - 1;
   Value* data = n[0];
-  for (int other = 0; other <= last; ++other)
+  for (int other = 0; other < data->rank(); ++other)
     if (other != axis) data = n.slice(data, other, 0, n[1]->dim(other));
-  Value* picked = n.make(op::Gather(last, last), {n.move_axis(data, axis, last), n.move_axis(n[1], axis, last)});
-  return n.move_axis(picked, last, axis);
+  return n.gather_along(data, n[1], axis);
 }
 
-Value* scatter_nd(Call& n) {
-  n.choice("reduction", {"none"});
-  return n.make(op::ScatterND{}, {n[0], n[1], n[2]});
+/// One gather, from the indexed axes flattened into one.
+Value* gather_nd(Call& n) {
+  const Shape& shape = n[0]->shape();
+  const Index batch = n.integer("batch_dims", 0);
+  require(batch >= 0 && batch < n[1]->rank(), "{} does not have {} batch axes", n[1]->type, batch);
+  const Index end = batch + n.fixed(n[1]->dim(-1));
+  require(end > batch && end <= n[0]->rank(), "{} cannot index {}", n[1]->type, n[0]->type);
+  Value* flat = nullptr;
+  for (Index axis = batch; axis < end; ++axis) {
+    // Looking an index up checks it against its own axis, and counts it from the front.
+    Value* position = n.pick(n[1], -1, axis - batch);
+    if (end - batch > 1) position = n.gather(n.iota(shape[axis]), position, 0);
+    flat = flat ? n.add(n.mul(flat, n.scalar(DType::i64, shape[axis])), position) : position;
+  }
+  const Shape merged = joined(part(shape, 0, batch), {product(part(shape, batch, end))});
+  return n.make(op::Gather(static_cast<int>(batch), static_cast<int>(batch)),
+                {n.reshape(n[0], joined(merged, part(shape, end, shape.size()))), flat});
+}
+
+Value* center_crop_pad(Call& n) {
+  Value* x = n[0];
+  const Shape sizes = n.sizes_of(1);
+  const Axes axes = n.axes(n.input_count(), x->rank()).value_or(axis_range(0, x->rank()));
+  require(sizes.size() == axes.size(), "{} sizes do not fit {} axes", sizes.size(), axes.size());
+  for (std::size_t i = 0; i < axes.size(); ++i) {
+    const Dim kept = min(x->dim(axes[i]), sizes[i]);
+    const Dim missing = sizes[i] - kept;
+    x = n.slice(x, axes[i], floor_div(x->dim(axes[i]) - kept, 2), kept);
+    x = n.pad(x, axes[i], floor_div(missing, 2), missing - floor_div(missing, 2));
+  }
+  return x;
+}
+
+Value* reverse_sequence(Call& n) {
+  const Index batch = n.integer("batch_axis", 1);
+  const Index time = n.integer("time_axis", 0);
+  require(n[0]->rank() >= 2 && (batch == 0 || batch == 1) && time == 1 - batch,
+          "the batch and time axes must be the first two of {}", n[0]->type);
+  Value* x = n.move_axis(n[0], static_cast<int>(batch), 0);
+  Value* step = n.iota(x->dim(1));
+  Value* length = n.along(n[1], 0, 2);
+  Value* source = n.select(n.less(step, length), n.sub(n.sub(length, 1.0), step), step);
+  return n.move_axis(n.make(op::Gather(1, 1), {x, source}), 0, static_cast<int>(batch));
 }
 
 Value* one_hot(Call& n) {
-  const Dim depth = n[1]->is_constant() ? Dim(n.integers_of(1).size() == 1 ? n.integers_of(1)[0] : -1) : n.size_of(1);
+  const Dim depth = is_float(n[1]->dtype()) ? n.measure(n.cast(n.reshape(n[1], {}), DType::i64)) : n.size_of(1);
   Value* indices = n.cast(n[0], DType::i64);
   indices = n.select(n.less(indices, 0.0), n.add(indices, n.scalar(DType::i64, depth)), indices);
   const int rank = indices->rank() + 1;
   const int axis = n.axis(-1, rank);
-  Value* is_hot = n.equal(n.insert_axis(indices, axis), n.along(n.make(op::Iota{depth}), axis, rank));
+  Value* is_hot = n.equal(n.insert_axis(indices, axis), n.along(n.iota(depth), axis, rank));
   return n.select(is_hot, n.pick(n[2], 0, 1), n.pick(n[2], 0, 0));
 }
 
@@ -148,7 +189,9 @@ void add_indexing(Table& table) {
   table["Pad"] = pad;
   table["Gather"] = [](Call& n) { return n.gather(n[0], n[1], n.axis(0, n[0]->rank())); };
   table["GatherElements"] = gather_elements;
-  table["ScatterND"] = scatter_nd;
+  table["GatherND"] = gather_nd;
+  table["CenterCropPad"] = center_crop_pad;
+  table["ReverseSequence"] = reverse_sequence;
   table["OneHot"] = one_hot;
   table["SplitToSequence"] = split_to_sequence;
   table["ConcatFromSequence"] = concat_from_sequence;

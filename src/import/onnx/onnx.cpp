@@ -6,6 +6,7 @@ namespace legato::onnx {
 namespace {
 
 constexpr Index kOldestOpset = 7;
+constexpr Index kNewestOpset = 29;
 
 void count_operators(const GraphProto& graph, std::map<std::string, int>& counts) {
   for (const NodeProto& node : graph.nodes) {
@@ -52,8 +53,8 @@ class OnnxSource final : public detail::Source {
       if (!translations().contains(type) && !model_.functions.contains(type))
         missing.push_back(count == 1 ? type : fmt::format("{} ({} nodes)", type, count));
     require(missing.empty(), "unsupported operators: {}", comma_list(missing));
-    require(model_.opset >= kOldestOpset, "operator set {} is not supported; the oldest is {}", model_.opset,
-            kOldestOpset);
+    require(model_.opset >= kOldestOpset && model_.opset <= kNewestOpset,
+            "operator set {} is not supported (only {} to {})", model_.opset, kOldestOpset, kNewestOpset);
   }
 
   Values build(Graph& graph, const Values& arguments, Assumptions& assumptions) const override {
@@ -73,14 +74,21 @@ class OnnxSource final : public detail::Source {
 const Table& translations() {
   static const Table table = [] {
     Table all;
-    for (const auto add :
-         {add_pointwise, add_shapes, add_indexing, add_windows, add_reductions, add_products, add_recurrent, add_resize,
-          add_control, add_sequences, add_attention, add_fused_attention, add_rotary, add_caches, add_fused_layers,
-          add_einsum, add_quantization, add_packing, add_gguf})
+    for (const auto add : {add_pointwise,    add_shapes,     add_indexing,        add_scatter,   add_selection,
+                           add_windows,      add_reductions, add_products,        add_recurrent, add_resize,
+                           add_sampling,     add_tapers,     add_random,          add_losses,    add_control,
+                           add_sequences,    add_attention,  add_fused_attention, add_rotary,    add_caches,
+                           add_fused_layers, add_einsum,     add_quantization,    add_packing,   add_gguf})
       add(all);
     return all;
   }();
   return table;
+}
+
+std::vector<std::string> operators() {
+  std::vector<std::string> names;
+  for (const auto& [type, translation] : translations()) names.emplace_back(type);
+  return names;
 }
 
 std::shared_ptr<const detail::Source> read(std::span<const std::byte> bytes, const std::filesystem::path& path) {

@@ -3,7 +3,6 @@
 #include <bit>
 
 #include "import/onnx/call.hpp"
-#include "import/onnx/widened.hpp"
 
 namespace legato::onnx {
 namespace {
@@ -101,8 +100,8 @@ Value* matmul_n_bits(Call& n) {
     zero = per_block(is_float(n[zero_points]->dtype()) ? n[zero_points] : unpacked(zero_points, blocks));
   Value* weights =
       n.mul(n.sub(split_last_axis(n, unpacked(packed, blocks * block), block), zero), per_block(n[scales]));
-  Value* y = n.matmul(widened(n, n[x]), n.move_axis(n.slice(join_last_axes(n, weights), 1, 0, depth), 0, 1));
-  return n.cast(n.has(bias) ? n.add(y, widened(n, n[bias])) : y, n[x]->dtype());
+  Value* y = n.matmul(n.widened(n[x]), n.move_axis(n.slice(join_last_axes(n, weights), 1, 0, depth), 0, 1));
+  return n.cast(n.has(bias) ? n.add(y, n.widened(n[bias])) : y, n[x]->dtype());
 }
 
 }  // namespace

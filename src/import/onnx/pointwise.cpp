@@ -15,8 +15,8 @@ Value* fold(Call& n, Binary::Kind kind) {
 }
 
 Value* power(Call& n) {
-  if (!is_integer(n[0]->dtype()) || is_integer(n[1]->dtype()))
-    return n.binary(Binary::pow, n[0], n.cast(n[1], n[0]->dtype()));
+  const bool loses_nothing = is_integer(n[0]->dtype()) ? is_integer(n[1]->dtype()) : size_of(n[0]->dtype()) > 2;
+  if (loses_nothing || n[0]->dtype() == n[1]->dtype()) return n.binary(Binary::pow, n[0], n.cast(n[1], n[0]->dtype()));
   return n.cast(n.binary(Binary::pow, n.cast(n[0], DType::f64), n.cast(n[1], DType::f64)), n[0]->dtype());
 }
 
@@ -24,7 +24,21 @@ Value* modulo(Call& n) {
   Value* rest = n.binary(Binary::remainder, n[0], n[1]);
   if (n.flag("fmod")) return rest;
   Value* signs_agree = n.equal(n.less(rest, 0.0), n.less(n[1], 0.0));
-  return n.select(n.max(n.equal(rest, 0.0), signs_agree), rest, n.add(rest, n[1]));
+  // A real zero, too, takes the divisor's sign.
+  Value* zero = is_float(rest->dtype()) ? n.mul(n.unary(Unary::sign, n[1]), 0.0) : rest;
+  return n.select(n.equal(rest, 0.0), zero, n.select(signs_agree, rest, n.add(rest, n[1])));
+}
+
+Value* bit_shift(Call& n) {
+  const auto direction = n.get<std::string>("direction");
+  require(direction == "LEFT" || direction == "RIGHT", "the direction '{}' is neither LEFT nor RIGHT", direction);
+  return n.binary(direction == "LEFT" ? Binary::shift_left : Binary::shift_right, n[0], n[1]);
+}
+
+/// An activation of several steps, `formula(n, x)`, rounded only once.
+template <class Formula>
+Translation composite(Formula formula) {
+  return [formula](Call& n) { return n.cast(formula(n, n.as_real(n[0])), n[0]->dtype()); };
 }
 
 Value* clip(Call& n) {
@@ -35,8 +49,7 @@ Value* clip(Call& n) {
   return n.has(2) ? n.min(x, n[2]) : x;
 }
 
-Value* gelu(Call& n) {
-  Value* x = n[0];
+Value* gelu(Call& n, Value* x) {
   Value* step = nullptr;
   if (n.choice("approximate", {"none", "tanh"}) == 0) {
     step = n.add(n.mul(n.unary(Unary::erf, n.mul(x, 1 / std::numbers::sqrt2)), 0.5), 0.5);
@@ -48,7 +61,9 @@ Value* gelu(Call& n) {
   return n.mul(x, step);
 }
 
-Value* hard_sigmoid(Call& n, double alpha, double beta) { return n.clamp(n.add(n.mul(n[0], alpha), beta), 0.0, 1.0); }
+Value* hard_sigmoid(Call& n, Value* x, double alpha, double beta) {
+  return n.clamp(n.add(n.mul(x, alpha), beta), 0.0, 1.0);
+}
 
 Value* is_infinite(Call& n) {
   constexpr double kInfinity = std::numeric_limits<double>::infinity();
@@ -57,16 +72,17 @@ Value* is_infinite(Call& n) {
                n.equal(n[0], n.flag("detect_negative", true) ? -kInfinity : kNever));
 }
 
-Value* shrink(Call& n) {
+Value* shrink(Call& n, Value* x) {
   const float bias = n.real("bias", 0);
   const float limit = n.real("lambd", 0.5);
-  return n.select(n.less(n[0], -limit), n.add(n[0], bias), n.select(n.less(limit, n[0]), n.sub(n[0], bias), 0.0));
+  return n.select(n.less(x, -limit), n.add(x, bias), n.select(n.less(limit, x), n.sub(x, bias), 0.0));
 }
 
 Results dropout(Call& n) {
   n.ignore({"ratio", "seed"});
-  require(!n.has(2) || n.size_of(2) == 0, "training mode is not supported");
-  return Values{n[0], n.filled({DType::boolean, n[0]->shape()}, 1)};
+  const bool trains = n.has(2) && n.integer_of(2) != 0;
+  require(!trains || (n.has(1) && n.reals_of(1) == std::vector{0.0F}), "training mode is not supported");
+  return Values{n[0], n.filled({n.opset < 10 ? n[0]->dtype() : DType::boolean, n[0]->shape()}, 1)};
 }
 
 Value* cast(Call& n, DType dtype) {
@@ -78,12 +94,13 @@ Value* cast(Call& n, DType dtype) {
 
 void add_pointwise(Table& table) {
   for (const auto& [type, kind] : std::initializer_list<std::pair<std::string_view, Unary::Kind>>{
-           {"Abs", Unary::abs},     {"Acos", Unary::acos}, {"Acosh", Unary::acosh},     {"Asin", Unary::asin},
-           {"Asinh", Unary::asinh}, {"Atan", Unary::atan}, {"Atanh", Unary::atanh},     {"Ceil", Unary::ceil},
-           {"Cos", Unary::cos},     {"Cosh", Unary::cosh}, {"Erf", Unary::erf},         {"Exp", Unary::exp},
-           {"Floor", Unary::floor}, {"Log", Unary::log},   {"Neg", Unary::neg},         {"Round", Unary::round},
-           {"Sign", Unary::sign},   {"Sin", Unary::sin},   {"Sigmoid", Unary::sigmoid}, {"Sinh", Unary::sinh},
-           {"Sqrt", Unary::sqrt},   {"Tan", Unary::tan},   {"Tanh", Unary::tanh},       {"Softplus", Unary::softplus}})
+           {"Abs", Unary::abs},     {"Acos", Unary::acos},  {"Acosh", Unary::acosh},     {"Asin", Unary::asin},
+           {"Asinh", Unary::asinh}, {"Atan", Unary::atan},  {"Atanh", Unary::atanh},     {"Ceil", Unary::ceil},
+           {"Cos", Unary::cos},     {"Cosh", Unary::cosh},  {"Erf", Unary::erf},         {"Exp", Unary::exp},
+           {"Floor", Unary::floor}, {"Log", Unary::log},    {"Neg", Unary::neg},         {"Round", Unary::round},
+           {"Sign", Unary::sign},   {"Sin", Unary::sin},    {"Sigmoid", Unary::sigmoid}, {"Sinh", Unary::sinh},
+           {"Sqrt", Unary::sqrt},   {"Tan", Unary::tan},    {"Tanh", Unary::tanh},       {"Softplus", Unary::softplus},
+           {"Expm1", Unary::expm1}, {"Log1p", Unary::log1p}})
     table[type] = [kind = kind](Call& n) { return n.unary(kind, n[0]); };
 
   for (const auto& [type, kind] :
@@ -96,6 +113,9 @@ void add_pointwise(Table& table) {
                                                                         {"And", Binary::min},
                                                                         {"Max", Binary::max},
                                                                         {"Or", Binary::max},
+                                                                        {"BitwiseAnd", Binary::bit_and},
+                                                                        {"BitwiseOr", Binary::bit_or},
+                                                                        {"BitwiseXor", Binary::bit_xor},
                                                                         {"PRelu", Binary::leaky},
                                                                         {"Equal", Binary::equal},
                                                                         {"Less", Binary::less},
@@ -106,6 +126,8 @@ void add_pointwise(Table& table) {
   table["GreaterOrEqual"] = [](Call& n) { return n.binary(Binary::less_equal, n[1], n[0]); };
   table["Not"] = [](Call& n) { return n.logical_not(n[0]); };
   table["Xor"] = [](Call& n) { return n.logical_not(n.equal(n[0], n[1])); };
+  table["BitwiseNot"] = [](Call& n) { return n.binary(Binary::bit_xor, n[0], -1.0); };
+  table["BitShift"] = bit_shift;
   table["IsNaN"] = [](Call& n) { return n.logical_not(n.equal(n[0], n[0])); };
   table["IsInf"] = is_infinite;
   table["Where"] = [](Call& n) { return n.select(n[0], n[1], n[2]); };
@@ -115,27 +137,31 @@ void add_pointwise(Table& table) {
   table["Reciprocal"] = [](Call& n) { return n.div(1.0, n[0]); };
   table["Cast"] = [](Call& n) { return cast(n, dtype_from_code(n.get<Index>("to"))); };
   table["CastLike"] = [](Call& n) { return cast(n, n[1]->dtype()); };
+  table["BitCast"] = [](Call& n) { return n.make(op::BitCast(dtype_from_code(n.get<Index>("to"))), {n[0]}); };
   table["Dropout"] = dropout;
 
   table["Clip"] = clip;
-  table["Gelu"] = gelu;
-  table["Shrink"] = shrink;
+  table["Gelu"] = composite(gelu);
+  table["Shrink"] = composite(shrink);
   table["Relu"] = [](Call& n) { return n.max(n[0], 0.0); };
   table["LeakyRelu"] = [](Call& n) { return n.binary(Binary::leaky, n[0], n.real("alpha", 0.01F)); };
   table["ThresholdedRelu"] = [](Call& n) { return n.select(n.less(n.real("alpha", 1), n[0]), n[0], 0.0); };
   table["Elu"] = [](Call& n) { return n.binary(Binary::elu, n[0], n.real("alpha", 1)); };
-  table["Selu"] = [](Call& n) {
-    return n.mul(n.binary(Binary::elu, n[0], n.real("alpha", 1.67326319F)), n.real("gamma", 1.05070102F));
-  };
-  table["Celu"] = [](Call& n) {
+  table["Selu"] = composite([](Call& n, Value* x) {
+    return n.mul(n.binary(Binary::elu, x, n.real("alpha", 1.67326319F)), n.real("gamma", 1.05070102F));
+  });
+  table["Celu"] = composite([](Call& n, Value* x) {
     const float alpha = n.real("alpha", 1);
-    return n.select(n.less(n[0], 0.0), n.mul(n.unary(Unary::expm1, n.div(n[0], alpha)), alpha), n[0]);
-  };
-  table["HardSigmoid"] = [](Call& n) { return hard_sigmoid(n, n.real("alpha", 0.2F), n.real("beta", 0.5F)); };
-  table["HardSwish"] = [](Call& n) { return n.mul(n[0], hard_sigmoid(n, 1.0 / 6, 0.5)); };
-  table["Swish"] = [](Call& n) { return n.mul(n[0], n.unary(Unary::sigmoid, n.mul(n[0], n.real("alpha", 1)))); };
-  table["Mish"] = [](Call& n) { return n.mul(n[0], n.unary(Unary::tanh, n.unary(Unary::softplus, n[0]))); };
-  table["Softsign"] = [](Call& n) { return n.div(n[0], n.add(n.unary(Unary::abs, n[0]), 1.0)); };
+    return n.select(n.less(x, 0.0), n.mul(n.unary(Unary::expm1, n.div(x, alpha)), alpha), x);
+  });
+  table["HardSigmoid"] =
+      composite([](Call& n, Value* x) { return hard_sigmoid(n, x, n.real("alpha", 0.2F), n.real("beta", 0.5F)); });
+  table["HardSwish"] = composite([](Call& n, Value* x) { return n.mul(x, hard_sigmoid(n, x, 1.0 / 6, 0.5)); });
+  table["Swish"] =
+      composite([](Call& n, Value* x) { return n.mul(x, n.unary(Unary::sigmoid, n.mul(x, n.real("alpha", 1)))); });
+  table["Mish"] =
+      composite([](Call& n, Value* x) { return n.mul(x, n.unary(Unary::tanh, n.unary(Unary::softplus, x))); });
+  table["Softsign"] = composite([](Call& n, Value* x) { return n.div(x, n.add(n.unary(Unary::abs, x), 1.0)); });
 }
 
 }  // namespace legato::onnx

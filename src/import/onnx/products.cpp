@@ -1,16 +1,23 @@
 // Matrix products and Fourier transforms.
+#include <cmath>
+
 #include "import/onnx/call.hpp"
 
 namespace legato::onnx {
 namespace {
 
 Value* gemm(Call& n) {
-  require(n[0]->rank() == 2 && n[1]->rank() == 2, "{} and {} are not both matrices", n[0]->type, n[1]->type);
-  const auto operand = [&](Value* x, std::string_view flag) { return n.flag(flag) ? n.transpose(x, {1, 0}) : x; };
-  const auto scaled = [&](Value* x, float factor) { return factor == 1 ? x : n.mul(x, factor); };
-  Value* y = scaled(n.matmul(operand(n[0], "transA"), operand(n[1], "transB")), n.real("alpha", 1));
+  require(n[1]->rank() == 2, "{} is not a matrix", n[1]->type);
+  const float alpha = n.real("alpha", 1);
   const float beta = n.real("beta", 1);
-  return n.has(2) && beta != 0 ? n.add(y, scaled(n[2], beta)) : y;
+  const bool has_whole_factors = alpha == std::floor(alpha) && beta == std::floor(beta);
+  const auto wide = [&](Value* x) { return has_whole_factors ? n.widened(x) : n.as_real(x); };
+  const auto operand = [&](Value* x, std::string_view flag) {
+    return wide(n.flag(flag) && x->rank() > 1 ? n.move_axis(x, -1, -2) : x);
+  };
+  const auto scaled = [&](Value* x, float factor) { return factor == 1 ? x : n.mul(x, factor); };
+  Value* y = scaled(n.matmul(operand(n[0], "transA"), operand(n[1], "transB")), alpha);
+  return n.cast(n.has(2) && beta != 0 ? n.add(y, scaled(wide(n[2]), beta)) : y, n[0]->dtype());
 }
 
 Value* with_length(Call& n, Value* x, const Dim& length) {
@@ -29,7 +36,7 @@ Value* mirrored(Call& n, Value* half, const Dim& length) {
 
 Value* dft(Call& n) {
   const int rank = n[0]->rank();
-  const int axis = n.has(2) ? absolute_axis(n.size_of(2).value(), rank) : n.axis(n.opset < 20 ? 1 : -2, rank);
+  const int axis = n.has(2) ? absolute_axis(n.integer_of(2), rank) : n.axis(n.opset < 20 ? 1 : -2, rank);
   require(axis < rank - 1, "the last axis holds the real and imaginary parts, and cannot be transformed");
   const bool inverse = n.flag("inverse");
   const bool one_sided = n.flag("onesided");
@@ -50,8 +57,8 @@ Value* stft(Call& n) {
   require(signal->rank() == 3, "{} is not a batch of signals", signal->type);
   const Dim hop = n.size_of(1);
   const Dim length = n.has(3) ? n.size_of(3) : product(n[2]->shape());
-  Value* starts = n.mul(n.make(op::Iota{floor_div(signal->dim(1) - length, hop) + 1}), n.scalar(DType::i64, hop));
-  Value* frames = n.gather(signal, n.add(n.insert_axis(starts, 1), n.make(op::Iota{length})), 1);
+  Value* starts = n.mul(n.iota(floor_div(signal->dim(1) - length, hop) + 1), n.scalar(DType::i64, hop));
+  Value* frames = n.gather(signal, n.add(n.insert_axis(starts, 1), n.iota(length)), 1);
   if (n.has(2)) frames = n.mul(frames, n.along(n[2], 0, 2));
   return n.make(op::Dft{n.flag("onesided", true) ? floor_div(length, 2) + 1 : length}, {frames});
 }
@@ -61,6 +68,7 @@ Value* stft(Call& n) {
 void add_products(Table& table) {
   table["MatMul"] = [](Call& n) { return n.matmul(n[0], n[1]); };
   table["Gemm"] = gemm;
+  table["Det"] = [](Call& n) { return n.make(op::Det(), {n[0]}); };
   table["DFT"] = dft;
   table["STFT"] = stft;
 }

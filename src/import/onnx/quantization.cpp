@@ -2,7 +2,6 @@
 #include <cmath>
 
 #include "import/onnx/call.hpp"
-#include "import/onnx/widened.hpp"
 
 namespace legato::onnx {
 namespace {
@@ -14,7 +13,7 @@ Value* quantized(Builder& b, Value* steps, Value* zero_point, DType dtype) {
   require(is_integer(dtype) && size_of(dtype) <= 2, "cannot quantize to {}", dtype);
   const double levels = std::ldexp(1.0, 8 * static_cast<int>(size_of(dtype)));
   const double lowest = dtype == DType::i8 || dtype == DType::i16 ? -levels / 2 : 0;
-  Value* y = b.unary(op::Unary::round, widened(b, steps));
+  Value* y = b.unary(op::Unary::round, b.widened(steps));
   if (zero_point) y = b.add(y, b.cast(zero_point, y->dtype()));
   return b.cast(b.clamp(y, lowest, lowest + levels - 1), dtype);
 }

@@ -8,21 +8,44 @@ using Activation = Recurrent::Activation;
 
 enum Inputs : std::uint8_t { sequence, input_weights, weights, biases, lengths, hidden, memory, peepholes };
 
+/// An activation's name, and the defaults of the parameters that it takes.
+struct Known {
+  std::string_view name;
+  Activation::Kind kind;
+  std::optional<float> alpha, beta;
+};
+
+constexpr std::array<Known, 11> kActivations{{
+    {"sigmoid", Activation::sigmoid},
+    {"tanh", Activation::tanh},
+    {"relu", Activation::relu},
+    {"softsign", Activation::softsign},
+    {"softplus", Activation::softplus},
+    {"leakyrelu", Activation::leaky_relu, 0.01F},
+    {"thresholdedrelu", Activation::thresholded_relu, 1},
+    {"elu", Activation::elu, 1},
+    {"hardsigmoid", Activation::hard_sigmoid, 0.2F, 0.5F},
+    {"affine", Activation::affine, 1, 0},
+    {"scaledtanh", Activation::scaled_tanh, 1, 1},
+}};
+
+/// Hands a list of parameters out, in order, to the activations that take one.
+auto parameters(Call& n, std::string_view attribute) {
+  return [given = n.find<std::vector<float>>(attribute).value_or(std::vector<float>()),
+          taken = std::size_t{0}](std::optional<float> usual) mutable {
+    return usual && taken < given.size() ? given[taken++] : usual.value_or(0);
+  };
+}
+
 std::vector<Activation> activations(Call& n) {
-  const auto alphas = n.find<std::vector<float>>("activation_alpha").value_or(std::vector<float>());
-  const auto betas = n.find<std::vector<float>>("activation_beta").value_or(std::vector<float>());
+  auto next_alpha = parameters(n, "activation_alpha");
+  auto next_beta = parameters(n, "activation_beta");
   std::vector<Activation> result;
-  std::size_t taken = 0;
   for (std::string name : n.find<std::vector<std::string>>("activations").value_or(std::vector<std::string>())) {
-    constexpr std::array<std::string_view, 4> kNames{"sigmoid", "tanh", "relu", "hardsigmoid"};
     std::ranges::transform(name, name.begin(), [](unsigned char c) { return std::tolower(c); });
-    require(contains(kNames, name), "the activation '{}' is not supported", name);
-    Activation& made = result.emplace_back(
-        Activation{static_cast<Activation::Kind>(std::ranges::find(kNames, name) - kNames.begin())});
-    if (made.kind != Activation::hard_sigmoid) continue;
-    if (taken < alphas.size()) made.alpha = alphas[taken];
-    if (taken < betas.size()) made.beta = betas[taken];
-    ++taken;
+    const auto* known = std::ranges::find(kActivations, name, &Known::name);
+    require(known != kActivations.end(), "the activation '{}' is not supported", name);
+    result.push_back({known->kind, next_alpha(known->alpha), next_beta(known->beta)});
   }
   return result;
 }
@@ -48,7 +71,7 @@ Results recurrent(Call& n, Recurrent::Cell cell) {
   Recurrent layer{.cell = cell, .directions = directions(n, cell), .has_lengths = n.has(lengths)};
   layer.clip = n.real("clip", layer.clip);
   layer.reset_after_product = cell == Recurrent::gru && n.flag("linear_before_reset");
-  require(!n.flag("input_forget"), "coupled input and forget gates are not supported");
+  layer.coupled_gates = cell == Recurrent::lstm && n.flag("input_forget");
   for (const Inputs input : {sequence, input_weights, weights})
     require(n[input]->rank() == 3, "input {} is {}, which is not of rank 3", static_cast<int>(input), n[input]->type);
 
@@ -58,7 +81,7 @@ Results recurrent(Call& n, Recurrent::Cell cell) {
   const Dim count = std::ssize(layer.directions);
   const Dim size = n[weights]->dim(2);
   const Dim width = size * layer.gates();
-  require(may_equal(size, n.find<Index>("hidden_size").value_or(size.value())),
+  require(may_equal(size, n.find<Index>("hidden_size").value_or(n.fixed(size))),
           "hidden_size does not fit the weights {}", n[weights]->type);
 
   Value* projected =

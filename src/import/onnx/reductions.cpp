@@ -14,22 +14,25 @@ Value* drop_axes_unless_kept(Call& n, Value* x, const Axes& axes) {
   return x;
 }
 
-/// `combine(n, x, axes)` keeps the axes.
+/// `combine(n, x, axes)` keeps the axes, and may give a wider type.
 template <class Combine>
 Translation reduction(Combine combine) {
   return [combine](Call& n) {
     Axes axes = n.axes(1, n[0]->rank()).value_or(Axes());
     if (!n.flag("noop_with_empty_axes") && axes.empty()) axes = axis_range(0, n[0]->rank());
-    return drop_axes_unless_kept(n, combine(n, n[0], axes), axes);
+    return drop_axes_unless_kept(n, n.cast(combine(n, n.widened(n[0]), axes), n[0]->dtype()), axes);
   };
 }
 
 Value* sum(Call& n, Value* x, const Axes& axes) { return n.reduce(Reduce::sum, x, axes); }
 Value* sum_of_squares(Call& n, Value* x, const Axes& axes) { return sum(n, n.mul(x, x), axes); }
 Value* l1_norm(Call& n, Value* x, const Axes& axes) { return sum(n, n.unary(Unary::abs, x), axes); }
-Value* l2_norm(Call& n, Value* x, const Axes& axes) { return n.unary(Unary::sqrt, sum_of_squares(n, x, axes)); }
+Value* l2_norm(Call& n, Value* x, const Axes& axes) {
+  return n.unary(Unary::sqrt, sum_of_squares(n, n.as_real(x), axes));
+}
 
 Value* log_sum_exp(Call& n, Value* x, const Axes& axes) {
+  x = n.as_real(x);
   Value* peak = n.reduce(Reduce::max, x, axes);
   peak = n.select(n.less(n.unary(Unary::abs, peak), std::numeric_limits<double>::infinity()), peak, 0.0);
   return n.add(n.unary(Unary::log, sum(n, n.unary(Unary::exp, n.sub(x, peak)), axes)), peak);
@@ -41,19 +44,54 @@ Value* arg_reduce(Call& n, bool largest) {
   return drop_axes_unless_kept(n, found, {axis});
 }
 
-Value* cumulative_sum(Call& n) {
-  const int axis = absolute_axis(n.size_of(1).value(), n[0]->rank());
+Value* cumulative(Call& n, op::CumSum::Kind kind) {
+  const int axis = absolute_axis(n.integer_of(1), n[0]->rank());
   const bool reversed = n.flag("reverse");
   Value* x = reversed ? n.reverse(n[0], axis) : n[0];
-  if (n.flag("exclusive")) x = n.slice(n.pad(x, axis, 1, 0), axis, 0, x->dim(axis));
-  x = n.make(op::CumSum{{axis, axis + 1}}, {x});
+  if (n.flag("exclusive")) {
+    Type first = x->type;
+    first.shape[axis] = 1;
+    x = n.slice(n.concat({n.filled(first, kind == op::CumSum::product ? 1 : 0), x}, axis), axis, 0, x->dim(axis));
+  }
+  x = n.make(op::CumSum{{axis, axis + 1}, kind}, {x});
   return reversed ? n.reverse(x, axis) : x;
 }
 
-Value* softmax(Call& n, bool log) {
+Value* log_cum_sum_exp(Call& n) {
+  const int axis = n.axis(0, n[0]->rank());
+  return n.make(op::CumSum{{axis, axis + 1}, op::CumSum::log_sum_exp}, {n[0]});
+}
+
+op::AlongAxes softmax_axes(Call& n) {
   const bool takes_later_axes = n.opset < 13;
   const int axis = n.axis(takes_later_axes ? 1 : -1, n[0]->rank());
-  return n.make(op::Softmax{{axis, takes_later_axes ? n[0]->rank() : axis + 1}, log}, {n[0]});
+  return {axis, takes_later_axes ? n[0]->rank() : axis + 1};
+}
+
+Value* hardmax(Call& n) {
+  const op::AlongAxes axes = softmax_axes(n);
+  Shape line(n[0]->rank(), 1);
+  for (int axis = axes.first; axis < axes.last; ++axis) line[axis] = n[0]->dim(axis);
+  return n.cast(n.equal(n.make(op::ArgReduce{axes}, {n[0]}), n.reshape(n.iota(product(line)), line)), n[0]->dtype());
+}
+
+struct Moments {
+  Value* mean;
+  Value* variance;
+};
+
+Moments moments(Call& n, Value* x, const Axes& axes) {
+  Value* mean = n.mean(x, axes);
+  Value* deviation = n.sub(x, mean);
+  return {mean, n.mean(n.mul(deviation, deviation), axes)};
+}
+
+Value* mean_variance_norm(Call& n) {
+  Axes axes = n.axes(n.input_count(), n[0]->rank()).value_or(Axes{0, 2, 3});
+  if (axes.empty()) axes = axis_range(0, n[0]->rank());
+  Value* x = n.widened(n[0]);
+  const auto [mean, variance] = moments(n, x, axes);
+  return n.cast(n.div(n.sub(x, mean), n.add(n.unary(Unary::sqrt, variance), n.real("epsilon", 1e-9F))), n[0]->dtype());
 }
 
 Value* normalized(Call& n, Value* x, int first, bool centered = true) {
@@ -63,11 +101,23 @@ Value* normalized(Call& n, Value* x, int first, bool centered = true) {
 
 Value* per_channel(Call& n, std::size_t input) { return n.cast(n.along(n[input], 1, n[0]->rank()), n[0]->dtype()); }
 
-Value* batch_norm(Call& n) {
-  n.ignore({"momentum"});
-  require(!n.flag("training_mode") && n.flag("spatial", true), "only per-channel inference is supported");
-  Value* scale = n.div(per_channel(n, 1), n.unary(Unary::sqrt, n.add(per_channel(n, 4), n.real("epsilon", 1e-5F))));
-  return n.add(n.mul(n[0], scale), n.sub(per_channel(n, 2), n.mul(per_channel(n, 3), scale)));
+Values batch_norm(Call& n) {
+  Value* x = n.widened(n[0]);
+  const bool is_per_channel = n.flag("spatial", true);
+  const auto given = [&](std::size_t input) {
+    return n.cast(is_per_channel && x->rank() != 1 ? n.along(n[input], 1, x->rank()) : n[input], x->dtype());
+  };
+  const bool trains = n.flag("training_mode");
+  const double momentum = n.real("momentum", 0.9F);
+  const auto [mean, variance] =
+      trains ? moments(n, x, joined({0}, axis_range(2, x->rank()))) : Moments{given(3), given(4)};
+  Value* scale = n.div(given(1), n.unary(Unary::sqrt, n.add(variance, n.real("epsilon", 1e-5F))));
+  Value* y = n.cast(n.add(n.mul(x, scale), n.sub(given(2), n.mul(mean, scale))), n[0]->dtype());
+  if (!trains) return {y};
+  const auto running = [&](std::size_t input, Value* current) {
+    return n.cast(n.flattened(n.add(n.mul(given(input), momentum), n.mul(current, 1 - momentum))), n[input]->dtype());
+  };
+  return {y, running(3, mean), running(4, variance)};
 }
 
 Results layer_norm(Call& n) {
@@ -75,12 +125,10 @@ Results layer_norm(Call& n) {
   Value* y = n.mul(normalized(n, n[0], first), n[1]);
   Values results{n.has(2) ? n.add(y, n[2]) : y};
   if (n.output_count() == 1) return results;
-  const Axes axes = axis_range(first, y->rank());
-  Value* x = n.cast(n[0], DType::f32);
-  Value* mean = n.mean(x, axes);
-  Value* deviation = n.sub(x, mean);
-  Value* variance = n.add(n.mean(n.mul(deviation, deviation), axes), n.real("epsilon", 1e-5F));
-  return joined(results, {mean, n.div(1.0, n.unary(Unary::sqrt, variance))});
+  const auto [mean, variance] = moments(n, n.widened(n[0]), axis_range(first, y->rank()));
+  Value* scale = n.div(1.0, n.unary(Unary::sqrt, n.add(variance, n.real("epsilon", 1e-5F))));
+  const DType stashed = n.dtype("stash_type", DType::f32);
+  return joined(results, {n.cast(mean, stashed), n.cast(scale, stashed)});
 }
 
 Value* group_norm(Call& n) {
@@ -98,8 +146,9 @@ Value* group_norm(Call& n) {
 Value* lp_norm(Call& n) {
   const Index p = n.integer("p", 2);
   require(p == 1 || p == 2, "p must be 1 or 2, not {}", p);
-  Value* norm = (p == 1 ? l1_norm : l2_norm)(n, n[0], {n.axis(-1, n[0]->rank())});
-  return n.select(n.equal(norm, 0.0), 0.0, n.div(n[0], norm));
+  Value* x = n.widened(n[0]);
+  Value* norm = (p == 1 ? l1_norm : l2_norm)(n, x, {n.axis(-1, x->rank())});
+  return n.cast(n.select(n.equal(norm, 0.0), 0.0, n.div(x, norm)), n[0]->dtype());
 }
 
 }  // namespace
@@ -113,13 +162,17 @@ void add_reductions(Table& table) {
   table["ReduceL1"] = reduction(l1_norm);
   table["ReduceL2"] = reduction(l2_norm);
   table["ReduceLogSum"] =
-      reduction([](Call& n, Value* x, const Axes& axes) { return n.unary(Unary::log, sum(n, x, axes)); });
+      reduction([](Call& n, Value* x, const Axes& axes) { return n.unary(Unary::log, sum(n, n.as_real(x), axes)); });
   table["ReduceLogSumExp"] = reduction(log_sum_exp);
   table["ArgMax"] = [](Call& n) { return arg_reduce(n, true); };
   table["ArgMin"] = [](Call& n) { return arg_reduce(n, false); };
-  table["CumSum"] = cumulative_sum;
-  table["Softmax"] = [](Call& n) { return softmax(n, false); };
-  table["LogSoftmax"] = [](Call& n) { return softmax(n, true); };
+  table["CumSum"] = [](Call& n) { return cumulative(n, op::CumSum::sum); };
+  table["CumProd"] = [](Call& n) { return cumulative(n, op::CumSum::product); };
+  table["LogCumSumExp"] = log_cum_sum_exp;
+  table["Softmax"] = [](Call& n) { return n.make(op::Softmax{softmax_axes(n), false}, {n[0]}); };
+  table["LogSoftmax"] = [](Call& n) { return n.make(op::Softmax{softmax_axes(n), true}, {n[0]}); };
+  table["Hardmax"] = hardmax;
+  table["MeanVarianceNormalization"] = mean_variance_norm;
   table["BatchNormalization"] = batch_norm;
   table["LayerNormalization"] = layer_norm;
   table["GroupNormalization"] = group_norm;

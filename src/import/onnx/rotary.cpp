@@ -1,7 +1,6 @@
 #include "import/onnx/rotary.hpp"
 
 #include "import/onnx/heads.hpp"
-#include "import/onnx/widened.hpp"
 
 namespace legato::onnx {
 
@@ -15,11 +14,11 @@ Value* Rotation::apply(Builder& b, Value* heads) const {
           "the cosines {} and sines {} do not fit the heads {}", cosines->type, sines->type, heads->type);
   const Dim pairs = cosines->dim(2);
   const Shape rows = part(heads->shape(), 0, 3);
-  Value* x = widened(b, heads);
+  Value* x = b.widened(heads);
   Value* first = b.slice(x, 3, 0, pairs, interleaved ? 2 : 1);
   Value* second = interleaved ? b.slice(x, 3, 1, pairs, 2) : b.slice(x, 3, pairs, pairs);
-  Value* cosine = b.insert_axis(widened(b, cosines), 1);
-  Value* sine = b.insert_axis(widened(b, sines), 1);
+  Value* cosine = b.insert_axis(b.widened(cosines), 1);
+  Value* sine = b.insert_axis(b.widened(sines), 1);
   Value* real = b.reshape(b.sub(b.mul(first, cosine), b.mul(second, sine)), first->shape());
   Value* imaginary = b.reshape(b.add(b.mul(first, sine), b.mul(second, cosine)), first->shape());
   Value* turned = interleaved ? b.reshape(b.concat({b.insert_axis(real, 4), b.insert_axis(imaginary, 4)}, 4),
@@ -29,7 +28,7 @@ Value* Rotation::apply(Builder& b, Value* heads) const {
 }
 
 Value* positions_from(Builder& b, Value* first, const Dim& length) {
-  return b.add(b.along(b.cast(first, DType::i64), 0, 2), b.make(op::Iota{length}));
+  return b.add(b.along(b.cast(first, DType::i64), 0, 2), b.iota(length));
 }
 
 namespace {

@@ -1,6 +1,4 @@
 // Operators that make tensors, measure them, or change their shapes.
-#include <cmath>
-
 #include "graph/elements.hpp"
 #include "import/onnx/call.hpp"
 
@@ -22,18 +20,26 @@ Value* constant_of_shape(Call& n) {
 }
 
 Value* range(Call& n) {
-  n.ignore({"stash_type"});
+  const DType dtype = n[0]->dtype();
+  const bool is_half = is_float(dtype) && size_of(dtype) == 2;
+  const DType stashed = n.dtype("stash_type", DType::f32);
+  const DType exact = is_half ? stashed : dtype;
+  const auto operand = [&](std::size_t input, DType as) { return n.cast(n.reshape(n[input], {}), as); };
   Dim count;
-  if (is_float(n[0]->dtype())) {
-    const auto scalar = [&](std::size_t input) { return n.reals_of(input).size() == 1 ? n.reals_of(input)[0] : NAN; };
-    const double steps = std::ceil((scalar(1) - scalar(0)) / scalar(2));
-    require(std::abs(steps) <= kMaxOpenAxis, "the range has {} steps", steps);
-    count = static_cast<Index>(steps);
+  if (is_float(dtype)) {
+    Value* steps = n.div(n.sub(operand(1, exact), operand(0, exact)), operand(2, exact));
+    count = n.measure(n.cast(n.max(n.unary(op::Unary::ceil, steps), 0.0), DType::i64));
   } else {
     const Dim sign = 1 - n.negativity(n.size_of(2)) * 2;
-    count = ceil_div((n.size_of(1) - n.size_of(0)) * sign, n.size_of(2) * sign);
+    count = max(ceil_div((n.size_of(1) - n.size_of(0)) * sign, n.size_of(2) * sign), 0);
   }
-  return n.add(n.mul(n.cast(n.make(op::Iota{max(count, 0)}), n[0]->dtype()), n[2]), n[0]);
+  return n.cast(n.add(n.mul(n.iota(count, exact), operand(2, exact)), operand(0, exact)), dtype);
+}
+
+Value* eye_like(Call& n) {
+  require(n[0]->rank() == 2, "{} is not a matrix", n[0]->type);
+  Value* diagonal = n.sub(n.iota(n[0]->dim(1)), n.insert_axis(n.iota(n[0]->dim(0)), 1));
+  return n.cast(n.equal(diagonal, static_cast<double>(n.integer("k", 0))), n.dtype("dtype", n[0]->dtype()));
 }
 
 Value* shape(Call& n) {
@@ -132,15 +138,16 @@ Value* space_to_depth(Call& n) {
   const Shape& s = n[0]->shape();
   const Dim height = floor_div(s[2], b);
   const Dim width = floor_div(s[3], b);
-  Value* blocks = n.transpose(n.reshape(n[0], {s[0], s[1], height, b, width, b}), {0, 3, 5, 1, 2, 4});
+  Value* blocks = n.transpose(n.reshape(n[0], {s[0], s[1], height, b, width, b}),
+                              n.choice("mode", {"DCR", "CRD"}) == 0 ? Axes{0, 3, 5, 1, 2, 4} : Axes{0, 1, 3, 5, 2, 4});
   return n.reshape(blocks, {s[0], s[1] * b * b, height, width});
 }
 
 Value* triangle(Call& n) {
   require(n[0]->rank() >= 2, "{} is not a matrix", n[0]->type);
-  Value* diagonal = n.insert_axis(n.make(op::Iota{n[0]->dim(-2)}), 1);
+  Value* diagonal = n.insert_axis(n.iota(n[0]->dim(-2)), 1);
   if (n.has(1)) diagonal = n.add(diagonal, n[1]);
-  Value* column = n.make(op::Iota{n[0]->dim(-1)});
+  Value* column = n.iota(n[0]->dim(-1));
   return n.select(n.flag("upper", true) ? n.less(column, diagonal) : n.less(diagonal, column), 0.0, n[0]);
 }
 
@@ -150,6 +157,7 @@ void add_shapes(Table& table) {
   table["Constant"] = constant;
   table["ConstantOfShape"] = constant_of_shape;
   table["Range"] = range;
+  table["EyeLike"] = eye_like;
   table["Shape"] = shape;
   table["Size"] = [](Call& n) { return n.scalar(DType::i64, product(n[0]->shape())); };
   table["Reshape"] = reshape;

@@ -1,4 +1,6 @@
 // Reductions, softmax and normalisation.
+#include <cmath>
+
 #include "devices/cpu/kernels/math.hpp"
 
 HWY_BEFORE_NAMESPACE();
@@ -125,7 +127,11 @@ void run(const SoftmaxParams& p, const Memory& memory) {
   const auto divide = [&](const float* from, float* to, Statistics& s) LEGATO_INLINE {
     if (p.log) {
       const V peak = hn::Set(d, s.shift);
-      const V total = math::log(hn::Set(d, s.scale));
+      // A lone peak's own 1 would drown the others' sum, on which its logarithm rests.
+      const float others = combine_line<Sum>(length, [&](Index i, auto lanes) LEGATO_INLINE {
+        return hn::IfThenZeroElse(hn::Eq(lanes.load(from + i), peak), lanes.load(to + i));
+      });
+      const V total = hn::Set(d, s.scale < 2 ? std::log1p(others) : std::log(s.scale));
       change_line(from, to, length, [&](V x) LEGATO_INLINE { return hn::Sub(hn::Sub(x, peak), total); });
     } else {
       const V scale = hn::Set(d, 1 / s.scale);
