@@ -1,18 +1,27 @@
 """Legato: a fast inference engine for streaming models."""
 
+import importlib
 import os
 from collections.abc import Mapping, Sequence
+from types import ModuleType
 from typing import Literal
 
 from numpy.typing import ArrayLike
 
 from . import _core
-from ._core import Error, Model, Port, Program, Stream, cpu_targets, devices
+from ._core import Error, Model, Port, Program, Stream, cpu_targets, devices, operators
 
-__all__ = ["Error", "Model", "Port", "Program", "Stream", "compile", "cpu_targets", "devices", "load"]
+__all__ = ["Error", "Model", "Port", "Program", "Stream", "compile", "cpu_targets", "devices", "load", "operators"]
 __version__ = _core.version
 
 Source = str | os.PathLike[str] | bytes | bytearray | memoryview
+
+
+def __getattr__(name: str) -> ModuleType:
+    """Import `legato.backend` on first use, since it needs the package `onnx`."""
+    if name != "backend":
+        raise AttributeError(f"module 'legato' has no attribute {name!r}")
+    return importlib.import_module("legato.backend")
 
 
 def load(source: Source) -> Model:
