@@ -65,7 +65,7 @@ Values self_attention(Call& n) {
   for (Value*& each : heads) each = split_heads(n, each, head_count(n, "num_heads"));
   if (!n.has(past) && !n.wants_output(1)) return {attend(n, heads[0], heads[1], heads[2], mask, attention_bias)};
 
-  Value* present = n.concat({n.insert_axis(heads[1], 0), n.insert_axis(heads[2], 0)}, 0);
+  Value* present = n.stack({heads[1], heads[2]}, 0);
   if (n.has(past)) present = n.concat({n[past], present}, 3);
   return {attend(n, heads[0], n.pick(present, 0, 0), n.pick(present, 0, 1), mask, attention_bias), present};
 }

@@ -16,12 +16,8 @@ class Fields {
   Fields(Builder& builder, Value* blocks) : b(builder), blocks_(blocks) {}
 
   Value* half() {
-    static const Tensor kAllHalves = [] {
-      std::vector<std::uint16_t> bits(1 << 16);
-      std::iota(bits.begin(), bits.end(), 0);
-      return Tensor(TensorView(DType::f16, Extents{std::ssize(bits)}, bits.data())).cast(DType::f32);
-    }();
-    return b.gather(b.constant(kAllHalves), b.insert_axis(from_digits(b, bytes(2), 256), 1), 0);
+    Value* bits = b.cast(b.insert_axis(from_digits(b, bytes(2), 256), 1), DType::u16);
+    return b.cast(b.make(op::BitCast(DType::f16), {bits}), DType::f32);
   }
   Value* signed_bytes(Index count) { return b.cast(b.cast(bytes(count), DType::i8), DType::f32); }
 

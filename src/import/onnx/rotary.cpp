@@ -21,8 +21,7 @@ Value* Rotation::apply(Builder& b, Value* heads) const {
   Value* sine = b.insert_axis(b.widened(sines), 1);
   Value* real = b.reshape(b.sub(b.mul(first, cosine), b.mul(second, sine)), first->shape());
   Value* imaginary = b.reshape(b.add(b.mul(first, sine), b.mul(second, cosine)), first->shape());
-  Value* turned = interleaved ? b.reshape(b.concat({b.insert_axis(real, 4), b.insert_axis(imaginary, 4)}, 4),
-                                          joined(rows, {pairs * 2}))
+  Value* turned = interleaved ? b.reshape(b.stack({real, imaginary}, 4), joined(rows, {pairs * 2}))
                               : b.concat({real, imaginary}, 3);
   return b.cast(b.concat({turned, b.slice(x, 3, pairs * 2, x->dim(3) - pairs * 2)}, 3), heads->dtype());
 }
