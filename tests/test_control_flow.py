@@ -90,6 +90,16 @@ def test_nested_control_reads_outer_values():
     agrees(net, net.Loop(limit, None, 0.0, body=net.subgraph([*STEP, REAL], body)), [{}, {limit: 2}])
 
 
+def test_what_a_loop_only_hands_back_stays_constant():
+    net = Net()
+    x, limit = net.input(9), net.feed(np.int64(2))
+    body = net.subgraph(
+        [*STEP, (onnx.TensorProto.INT64, [1]), REAL],
+        lambda i, go, step, values: [go, step, net.Slice(values, [0], [99], [0], step)],
+    )
+    agrees(net, net.Loop(limit, None, [2], x, body=body, outputs=2), [{}, {limit: 0}])
+
+
 def test_scan():
     net = Net()
     state, x = net.input(3), net.input(3, 5)

@@ -227,6 +227,9 @@ def test_recurrent_attributes():
     lengths = net.feed(np.array([4, 1, 3], np.int32))
     outputs = recurrent(net, "LSTM", 4, 3, 6, "bidirectional", lengths, extra=[net.random(2, 18)])
     outputs += recurrent(net, "GRU", 4, 3, 6, "forward", clip=0.5)
+    outputs += recurrent(net, "LSTM", 4, 3, 6, "forward", extra=[np.zeros((1, 18), np.float32)])
+    outputs += recurrent(net, "LSTM", 4, 3, 6, "bidirectional", activations=["Sigmoid", "Tanh", "Relu"] * 2)
+    outputs += recurrent(net, "RNN", 4, 3, 6, "forward", activations=["Relu"])
     hard = {"activations": ["HardSigmoid", "Relu"], "activation_alpha": [0.3], "activation_beta": [0.4]}
     check(net, outputs + recurrent(net, "GRU", 4, 3, 6, "reverse", **hard), terms=100)
 

@@ -16,12 +16,16 @@ bool Binder::bind(const op::Recurrent& op) {
   const auto prepared = lowering_.prepared.find(node_);
   if (prepared == lowering_.prepared.end() || element_count(extents) == 0) return false;
   const int time = static_cast<int>(extents.size()) - 3;
+  using Activation = op::Recurrent::Activation;
+  const auto& [reverse, gate, candidate, output] = op.directions.front();
   RecurrentParams params{.cell = cell_of(op),
+                         .activations = {gate.kind == Activation::hard_sigmoid, gate.alpha, gate.beta,
+                                         candidate.kind == Activation::relu, output.kind == Activation::relu},
                          .batch = Lines(extents, time, time).outer,
                          .steps = extents[time],
                          .directions = extents[time + 1],
                          .size = extents[time + 2],
-                         .reverse = {op.directions.front().reverse, op.directions.back().reverse},
+                         .reverse = {reverse, op.directions.back().reverse},
                          .weights = address_of(prepared->second.weights)};
 
   View x = dense(op::Recurrent::projected);

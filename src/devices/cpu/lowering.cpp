@@ -10,15 +10,21 @@ namespace {
 using op::Binary;
 
 bool has_kernel(const op::Recurrent& layer, const Node& node) {
-  const op::Recurrent::Direction usual;
-  const auto is_usual = [&](const op::Recurrent::Direction& direction) {
-    return direction.gate == usual.gate && direction.candidate == usual.candidate && direction.output == usual.output;
-  };
-  const Value& extras = *node.inputs[op::Recurrent::extras];
-  return std::ranges::all_of(layer.directions, is_usual) && !layer.coupled_gates &&
-         (!layer.has_lengths || node.inputs.back()->dtype() == DType::i32) && std::isinf(layer.clip) &&
-         node.inputs[op::Recurrent::weights]->is_constant() && extras.is_constant() &&
-         (layer.reset_after_product || extras.dim(1) == 0);
+  using Activation = op::Recurrent::Activation;
+  const op::Recurrent::Direction& first = layer.directions.front();
+  const op::Recurrent::Direction& last = layer.directions.back();
+  const auto squashes = [](const Activation& f) { return f.kind == Activation::tanh || f.kind == Activation::relu; };
+  const bool has_activations =
+      (first.gate.kind == Activation::sigmoid || first.gate.kind == Activation::hard_sigmoid) &&
+      squashes(first.candidate) && squashes(first.output) && first.gate == last.gate &&
+      first.candidate == last.candidate && first.output == last.output;
+  Value& extras = *node.inputs[op::Recurrent::extras];
+  if (!has_activations || layer.coupled_gates || !std::isinf(layer.clip) || !extras.is_constant() ||
+      !node.inputs[op::Recurrent::weights]->is_constant() ||
+      (layer.has_lengths && node.inputs.back()->dtype() != DType::i32))
+    return false;
+  return layer.reset_after_product ||
+         std::ranges::all_of(extras.tensor().as<float>(), [](float peephole) { return peephole == 0; });
 }
 
 const float* packed_operand(Node& node, WeightStore& store) {
@@ -40,8 +46,9 @@ Lowering::Lowering(const Graph& graph, WeightStore& weights) : store(weights) {
     Value* product = node->output();
     if (product->known != Value::at_run || product->dtype() != DType::f32) continue;
     if (const auto* layer = op_as<op::Recurrent>(node->op); layer && has_kernel(*layer, *node)) {
-      prepared[node].weights = weights.pack_recurrent(node->inputs[op::Recurrent::weights]->tensor(),
-                                                      node->inputs[op::Recurrent::extras]->tensor(), layer->gates());
+      prepared[node].weights = weights.pack_recurrent(
+          node->inputs[op::Recurrent::weights]->tensor(),
+          layer->reset_after_product ? node->inputs[op::Recurrent::extras]->tensor() : Tensor(), layer->gates());
     }
     if (!op_as<op::MatMul>(node->op) && !op_as<op::Conv>(node->op)) continue;
 

@@ -159,20 +159,42 @@ struct Repetition {
 
 Value* always(Builder& b) { return b.constant(Tensor::scalar(true)); }
 
+/// Whether a body hands a carried value back as it got it. TensorFlow's loops carry their weights so.
+bool is_handed_back(const GraphProto& body, std::size_t carried) {
+  if (carried + 2 >= body.inputs.size() || carried + 1 >= body.outputs.size()) return false;
+  const std::vector input{body.inputs[carried + 2].name};
+  const std::vector output{body.outputs[carried + 1].name};
+  const auto copies = [&](const NodeProto& node) {
+    return node.type == "Identity" && node.inputs == input && node.outputs == output;
+  };
+  return input == output || std::ranges::any_of(body.nodes, copies);
+}
+
 Results loop(Call& n) {
   require(n.has(0) || n.has(1), "a loop with neither a count nor a condition never ends");
+  const auto proto = n.get<std::shared_ptr<const GraphProto>>("body");
   Results initial;
-  for (std::size_t i = 2; i < n.input_count(); ++i) initial.push_back(n.item(i));
+  Extents unchanging;  // These are not carried, so that constants among them stay constant.
+  for (std::size_t i = 2; i < n.input_count(); ++i) {
+    if (n.has(i) && is_handed_back(*proto, i - 2)) unchanging.push_back(static_cast<Index>(i) - 2);
+    else initial.push_back(n.item(i));
+  }
+  const auto with_unchanging = [&](Results list, Subgraph* subgraph) {
+    for (const Index i : unchanging) list.insert(list.begin() + i, {subgraph ? subgraph->capture(n[i + 2]) : n[i + 2]});
+    return list;
+  };
+  if (initial.empty() && proto->outputs.size() == unchanging.size() + 1) return with_unchanging({}, nullptr);
+
   const auto body = [&](Builder& b, Subgraph* subgraph, Value* iteration, const Results& carried) {
-    Results arguments(Values{iteration, always(b)});
-    arguments.insert(arguments.end(), carried.begin(), carried.end());
+    Results arguments = with_unchanging(carried, subgraph);
+    arguments.insert(arguments.begin(), {{iteration}, {always(b)}});
     Results results = n.run("body", arguments, subgraph);
+    for (auto i = unchanging.rbegin(); i != unchanging.rend(); ++i) results.erase(results.begin() + 1 + *i);
     if (!n.has(1) && !results.empty()) results[0] = {always(b)};
     return results;
   };
-  n.ignore({"body"});
   Value* limit = n.has(0) ? n.cast(n.reshape(n[0], {}), DType::i64) : n.constant(Tensor::scalar(Index{INT64_MAX}));
-  return Repetition{n, limit, n.has(1) ? as_flag(n, n[1]) : always(n), initial, body}.build();
+  return with_unchanging(Repetition{n, limit, n.has(1) ? as_flag(n, n[1]) : always(n), initial, body}.build(), nullptr);
 }
 
 Results scan(Call& n) {

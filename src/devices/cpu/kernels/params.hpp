@@ -155,7 +155,7 @@ struct ProductParams {
   float low, high;
 };
 
-/// The steps of a recurrent layer with the usual activations. Strides are for (batch, direction).
+/// The steps of a recurrent layer. Strides are for (batch, direction).
 struct RecurrentParams {
   static constexpr KernelId id = KernelId::recurrent;
   enum Cell : std::uint8_t { rnn, gru_reset_before, gru_reset_after, lstm };
@@ -164,7 +164,14 @@ struct RecurrentParams {
     Index batch_stride, direction_stride;
   };
 
+  struct Activations {
+    bool hard_gates;  ///< clamp(alpha * x + beta, 0, 1) instead of a sigmoid.
+    float alpha, beta;
+    bool relu_candidate, relu_output;  ///< Instead of tanh.
+  };
+
   Cell cell;
+  Activations activations;
   Index batch, steps, directions, size;
   std::array<bool, 2> reverse;
   Address x;  ///< Dense [batch, steps, directions, gates * size], with slack.

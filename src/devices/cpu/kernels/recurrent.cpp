@@ -29,47 +29,57 @@ struct Rows {
 template <Cell kCell>
 struct Step {
   static constexpr int kGates = gate_count(kCell);
+  RecurrentParams::Activations activations;
   Index size;
   const float* weights;
   Rows<const float> x, hidden, memory;
   Rows<float> y, carry;
 
+  HWY_INLINE V gate(V x) const {
+    if (HWY_LIKELY(!activations.hard_gates)) return math::sigmoid(x);
+    const V line = hn::MulAdd(x, hn::Set(d, activations.alpha), hn::Set(d, activations.beta));
+    return min_or_nan(max_or_nan(line, hn::Zero(d)), hn::Set(d, 1.0F));
+  }
+  HWY_INLINE static V squash(V x, bool is_relu) {
+    return HWY_UNLIKELY(is_relu) ? max_or_nan(x, hn::Zero(d)) : math::tanh(x);
+  }
+
   HWY_INLINE const float* weights_for(Index unit) const { return weights + unit * (size + 1) * kGates; }
-  HWY_INLINE V input(Index row, Index gate, Index unit) const { return hn::LoadU(d, x[row] + gate * size + unit); }
+  HWY_INLINE V input(Index row, Index which, Index unit) const { return hn::LoadU(d, x[row] + which * size + unit); }
   HWY_INLINE V bias(Index unit) const { return hn::LoadU(d, weights_for(unit) + (size * kGates + 2) * kLanes); }
   HWY_INLINE V read(const float* state, Index unit) const {
     return size - unit >= kLanes ? hn::LoadU(d, state + unit) : hn::LoadN(d, state + unit, size - unit);
   }
   HWY_INLINE void write(V value, float* state, Index unit) const { store_first(value, state + unit, size - unit); }
 
-  /// The input's share of `kCount` gates from `gate` on, plus their products with `state`.
+  /// The input's share of `kCount` gates from `first` on, plus their products with `state`.
   template <int kRows, int kCount, class State>
-  HWY_INLINE Tile<kRows, kCount> sums(const State& state, Index row, int gate, Index unit) const {
+  HWY_INLINE Tile<kRows, kCount> sums(const State& state, Index row, int first, Index unit) const {
     Tile<kRows, kCount> tile;
     tile.each([&](V& sum, int r, int g) LEGATO_INLINE {
-      sum = kCell == RecurrentParams::gru_reset_after && g == 2 ? bias(unit) : input(row + r, gate + g, unit);
+      sum = kCell == RecurrentParams::gru_reset_after && g == 2 ? bias(unit) : input(row + r, first + g, unit);
     });
     const float* rows[kRows];
     for (int r = 0; r < kRows; ++r) rows[r] = state[row + r];
-    tile.multiply_add(rows, 0, 1, weights_for(unit) + gate * kLanes, kGates * kLanes, kPanelWidth, size);
+    tile.multiply_add(rows, 0, 1, weights_for(unit) + first * kLanes, kGates * kLanes, kPanelWidth, size);
     return tile;
   }
 
   HWY_INLINE void blend(V update, V candidate, Index row, Index unit) const {
-    const V fresh = math::tanh(candidate);
-    write(hn::MulAdd(math::sigmoid(update), hn::Sub(read(hidden[row], unit), fresh), fresh), y[row], unit);
+    const V fresh = squash(candidate, activations.relu_candidate);
+    write(hn::MulAdd(gate(update), hn::Sub(read(hidden[row], unit), fresh), fresh), y[row], unit);
   }
 
   HWY_INLINE void finish(const V* gates, Index row, Index unit) const {
     if constexpr (kCell == RecurrentParams::rnn) {
-      write(math::tanh(gates[0]), y[row], unit);
+      write(squash(gates[0], activations.relu_candidate), y[row], unit);
     } else if constexpr (kCell == RecurrentParams::lstm) {
-      const V added = hn::Mul(math::sigmoid(gates[0]), math::tanh(gates[3]));
-      const V kept = hn::MulAdd(math::sigmoid(gates[2]), read(memory[row], unit), added);
+      const V added = hn::Mul(gate(gates[0]), squash(gates[3], activations.relu_candidate));
+      const V kept = hn::MulAdd(gate(gates[2]), read(memory[row], unit), added);
       write(kept, carry[row], unit);
-      write(hn::Mul(math::sigmoid(gates[1]), math::tanh(kept)), y[row], unit);
+      write(hn::Mul(gate(gates[1]), squash(kept, activations.relu_output)), y[row], unit);
     } else {
-      blend(gates[0], hn::MulAdd(math::sigmoid(gates[1]), gates[2], input(row, 2, unit)), row, unit);
+      blend(gates[0], hn::MulAdd(gate(gates[1]), gates[2], input(row, 2, unit)), row, unit);
     }
   }
 
@@ -90,7 +100,7 @@ struct Step {
   HWY_INLINE void reset(Index row, Index unit) const {
     const auto tile = sums<kRows, 1>(hidden, row, 1, unit);
     for (int r = 0; r < kRows; ++r)
-      write(hn::Mul(math::sigmoid(tile.sums[r][0]), read(hidden[row + r], unit)), carry[row + r], unit);
+      write(hn::Mul(gate(tile.sums[r][0]), read(hidden[row + r], unit)), carry[row + r], unit);
   }
 
   template <class Visit>
@@ -124,6 +134,7 @@ void run_layer(const RecurrentParams& p, const Memory& memory) {
       return Rows<const float>{memory.at(state.address) + direction * state.direction_stride, state.batch_stride};
     };
     const Step<kCell> cell{
+        .activations = p.activations,
         .size = p.size,
         .weights = memory.at(p.weights) + direction * weights_per_direction,
         .x = {memory.at(p.x) + position * kGates, y.stride * kGates},
