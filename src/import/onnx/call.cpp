@@ -56,14 +56,14 @@ Dim Call::measure(Value* count) {
   return length;
 }
 
-Shape Call::sizes_of(std::size_t input) {
+Shape Call::sizes_of(std::size_t input, const Dim& count) {
   Value* value = (*this)[input];
   require(!is_float(value->dtype()), "input {} is {}, not integers", input, value->type);
   if (value->is_constant()) {
     const Extents integers = integers_of(input);
     return {integers.begin(), integers.end()};
   }
-  value = reshape(value, {fixed(product(value->shape()))});
+  value = reshape(value, {fixed(count)});
   require(can_hold_sizes(value->type), "input {} is {}, which is too long a list of sizes", input, value->type);
   return measured(value, 0);
 }

@@ -25,7 +25,9 @@ class Call : public Builder {
 
   /// An integer input as symbolic sizes, which costs no new graph when its values change. What
   /// tensor data decides is measured during the run.
-  Shape sizes_of(std::size_t input);
+  Shape sizes_of(std::size_t input) { return sizes_of(input, product((*this)[input]->shape())); }
+  /// For a list whose length something else tells better than its own shape.
+  Shape sizes_of(std::size_t input, const Dim& count);
   Dim size_of(std::size_t input);
   /// A count that is computed during the run, as a size.
   Dim measure(Value* count);

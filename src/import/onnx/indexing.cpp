@@ -20,8 +20,11 @@ Dim position(Call& n, const Dim& given, const Dim& length, const Dim& low, const
 
 Value* slice(Call& n) {
   Value* x = n[0];
-  const Shape starts = n.list("starts", 1).value_or(Shape());
-  const Shape ends = n.list("ends", 2).value_or(Shape());
+  const auto bounds = [&](std::string_view attribute, std::size_t input) {
+    return n.has(3) ? n.sizes_of(input, product(n[3]->shape())) : n.list(attribute, input).value_or(Shape());
+  };
+  const Shape starts = bounds("starts", 1);
+  const Shape ends = bounds("ends", 2);
   const Axes axes = n.axes(3, x->rank()).value_or(axis_range(0, static_cast<int>(starts.size())));
   const Extents steps = n.has(4) ? n.integers_of(4) : Extents(starts.size(), 1);
   require(ends.size() == starts.size() && axes.size() == starts.size() && steps.size() == starts.size(),
