@@ -30,6 +30,7 @@ const MathProbe math_probe = {
     .tanh = apply<math::tanh>,
     .sigmoid = apply<math::sigmoid>,
     .erf = apply<math::erf>,
+    .erfc = apply<math::erfc>,
     .softplus = apply<math::softplus>,
     .sin = apply<math::sin>,
     .cos = apply<math::cos>,

@@ -117,6 +117,7 @@ const Function kFunctions[] = {
     {"tanh", &MathProbe::tanh, std::tanh, 7, -9.1f, 9.1f, 1},
     {"sigmoid", &MathProbe::sigmoid, sigmoid, 6, -88, 18, 1},
     {"erf", &MathProbe::erf, std::erf, 7, -4, 4, 1},
+    {"erfc", &MathProbe::erfc, std::erfc, 12, -4, 9.5f, 2},
     {"softplus", &MathProbe::softplus, softplus, 7, -88},
     {"sin", &MathProbe::sin, std::sin, 2, -kInfinity, kInfinity, 1},
     {"cos", &MathProbe::cos, std::cos, 2, -kInfinity, kInfinity, 1},

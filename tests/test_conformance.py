@@ -36,10 +36,7 @@ RANDOM = r"test_bernoulli"
 
 # These ask for more than their own graphs can give in their element type; docs/operators.md has the errors.
 # They are held to one rounding of their largest value.
-BEYOND_PRECISION = (
-    r"test_(dft_inverse(_opset19)?|logsoftmax_small_log_probability_.*_expanded(_ver18)?"
-    r"|geglu(_approximate_none)?_expanded|attention_4d_causal_fp16_expanded)$"
-)
+BEYOND_PRECISION = r"test_(dft_inverse(_opset19)?|attention_4d_causal_fp16_expanded)$"
 
 with warnings.catch_warnings(action="ignore"):  # The cases overflow on purpose while they are made.
     CASES = load_model_tests(kind="node") + load_model_tests(kind="simple")

@@ -189,6 +189,18 @@ def test_a_batch_axis_that_passes_through_a_scan_does_not_start_empty():
     assert [next(iter(stream.run([np.ones((50, 1, 4), np.float32)]).values())).item() for _ in range(2)] == [49, 99]
 
 
+@pytest.mark.parametrize("batch", ["batch", None])
+def test_each_of_several_layers_caches_takes_the_inputs_batch(batch):
+    net = Net()
+    x = y = net.input(3, 1)
+    pairs = {net.feed(np.zeros((3, 0), np.float32), f"past{i}"): f"present{i}" for i in range(3)}
+    for past, present in reversed(pairs.items()):
+        y = net.Add(net.ReduceSum(net.Concat(past, y, axis=1, outputs=[present]), [1]), net.ReduceSum(past, [1]))
+    model = net.model([y, *pairs.values()], shapes={name: [batch, None] for name in net.feeds})
+    stream = legato.compile(model, state=pairs).stream()
+    np.testing.assert_array_equal(stream.run([net.feeds[x]])[y], net.feeds[x])
+
+
 def test_a_reset_frees_an_axis_that_broadcasting_would_keep():
     net = Net()
     x, h = net.input(3, 2), net.input(3, 2)

@@ -1,6 +1,7 @@
 #include "graph/dim.hpp"
 
 #include <algorithm>
+#include <climits>
 #include <cmath>
 #include <limits>
 
@@ -14,7 +15,7 @@ struct Dim::Atom {
   double lowest = 0, highest = 0;
   std::string name;
   std::uint64_t hash = 0;
-  int last_symbol = -1;
+  int first_symbol = INT_MAX, last_symbol = -1;
   int size = 1;  // Of the expression written out, up to a cap.
 };
 
@@ -91,6 +92,8 @@ Dim::Dim(Atom atom) {
   const bool commutes = atom.kind != Atom::symbol && atom.kind != Atom::quotient;
   if (commutes && atom.a.hash() > atom.b.hash()) std::swap(atom.a, atom.b);
   atom.hash = mix(mix(mix(0, atom.kind), atom.a.hash()), atom.b.hash());
+  atom.first_symbol =
+      atom.kind == Atom::symbol ? atom.last_symbol : std::min(atom.a.first_symbol(), atom.b.first_symbol());
   atom.last_symbol = std::max({atom.last_symbol, atom.a.last_symbol(), atom.b.last_symbol()});
   for (const Dim* operand : {&atom.a, &atom.b})
     for (const Term& term : operand->terms())
@@ -133,6 +136,13 @@ double Dim::highest() const {
   auto total = static_cast<double>(constant_);
   for (const Term& term : terms()) total += bounds(term).second;
   return total;
+}
+
+int Dim::first_symbol() const {
+  int first = INT_MAX;
+  for (const Term& term : terms())
+    for (const auto& atom : term.factors) first = std::min(first, atom->first_symbol);
+  return first;
 }
 
 int Dim::last_symbol() const {

@@ -31,7 +31,8 @@ class Dim {
   /// Bounds that hold for all values of the symbols; they may be infinite.
   double lowest() const;
   double highest() const;
-  /// The highest symbol that it depends on, or -1.
+  /// The lowest and the highest symbol that it depends on: INT_MAX and -1 for a constant.
+  int first_symbol() const;
   int last_symbol() const;
   /// Whether it depends on `symbol` other than by broadcasting against it.
   bool grows_with(int symbol) const;

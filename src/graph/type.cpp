@@ -19,7 +19,10 @@ bool unify(Shape& shape, const Shape& other, int skipped) {
     if (axis == skipped) continue;
     if (!may_equal(shape[axis], other[axis])) return false;
     // Constants win, then inputs' symbols over states', which is how an input comes to size a state.
-    if (other[axis].last_symbol() < shape[axis].last_symbol()) shape[axis] = other[axis];
+    const auto age = [](const Dim& dim) {
+      return std::pair(std::min(dim.first_symbol(), dim.last_symbol()), dim.last_symbol());
+    };
+    if (age(other[axis]) < age(shape[axis])) shape[axis] = other[axis];
   }
   return true;
 }

@@ -68,8 +68,7 @@ std::vector<StateSizing> size_states(const Signature& signature, const std::opti
       const Dim& next = usual->graph.next_states[i]->dim(axis);
       if (contains(sizings[i].growing, axis)) dim = 0;
       else if (dim.is_constant()) continue;
-      else if (next != dim && !signature.is_late_symbol(next.last_symbol())) dim = next;
-      else dim = signature.namesake(i, axis).value_or(dim);
+      else dim = signature.namesake(i, axis).value_or(signature.is_late_symbol(next.last_symbol()) ? dim : next);
     }
   }
   return sizings;

@@ -100,6 +100,7 @@ double Unary::apply(Kind kind, double x) {
     case tanh: return std::tanh(x);
     case sigmoid: return 1 / (1 + std::exp(-x));
     case erf: return std::erf(x);
+    case erfc: return std::erfc(x);
     case softplus: return std::max(x, 0.0) + std::log1p(std::exp(-std::abs(x)));
     case sin: return std::sin(x);
     case cos: return std::cos(x);

@@ -10,11 +10,7 @@ Value* gated(Call& n, std::string_view activation, Value* gate) {
   return n.cast(n.mul(n.apply(activation, {gate}), n.cast(n[1], gate->dtype())), n[0]->dtype());
 }
 
-Value* geglu(Call& n) {
-  // In f32, 1 + erf keeps only three digits at a gate of -4, and a large second operand brings that error to light.
-  const bool uses_erf = n.text("approximate", "none") == "none";
-  return gated(n, "Gelu", uses_erf ? n.cast(n[0], DType::f64) : n.widened(n[0]));
-}
+Value* geglu(Call& n) { return gated(n, "Gelu", n.widened(n[0])); }
 
 Value* plus_optional(Call& n, Value* x, std::size_t input) { return n.has(input) ? n.add(x, n.widened(n[input])) : x; }
 

@@ -14,6 +14,22 @@ Value* fold(Call& n, Binary::Kind kind) {
                          [&](Value* a, Value* b) { return n.binary(kind, a, b); });
 }
 
+/// x - log(sum(exp(x))) is a log-softmax, which keeps the tiny terms that the sum as written would lose.
+Value* subtract(Call& n) {
+  const auto argument = [](const Value* y, Unary::Kind kind) {
+    return y->made_by<Unary>() && y->made_by<Unary>()->kind == kind ? y->input(0) : nullptr;
+  };
+  // Sums of 16-bit floats are taken in f32.
+  const auto uncast = [](const Value* y) {
+    return y && y->made_by<op::Cast>() && is_float(y->input(0)->dtype()) ? y->input(0) : y;
+  };
+  const Value* total = uncast(argument(n[1], Unary::log));
+  const auto* sum = total ? total->made_by<op::Reduce>() : nullptr;
+  if (!sum || sum->kind != op::Reduce::sum || argument(uncast(total->input(0)), Unary::exp) != n[0])
+    return n.sub(n[0], n[1]);
+  return n.make(op::Softmax{*sum, true}, {n[0]});
+}
+
 Value* power(Call& n) {
   const bool loses_nothing = is_integer(n[0]->dtype()) ? is_integer(n[1]->dtype()) : size_of(n[0]->dtype()) > 2;
   if (loses_nothing || n[0]->dtype() == n[1]->dtype()) return n.binary(Binary::pow, n[0], n.cast(n[1], n[0]->dtype()));
@@ -52,7 +68,7 @@ Value* clip(Call& n) {
 Value* gelu(Call& n, Value* x) {
   Value* step = nullptr;
   if (n.choice("approximate", {"none", "tanh"}) == 0) {
-    step = n.add(n.mul(n.unary(Unary::erf, n.mul(x, 1 / std::numbers::sqrt2)), 0.5), 0.5);
+    step = n.mul(n.unary(Unary::erfc, n.mul(x, -1 / std::numbers::sqrt2)), 0.5);
   } else {
     // (1 + tanh(u)) / 2 is sigmoid(2u), which does not cancel for negative x.
     const double scale = 2 * std::sqrt(2 / std::numbers::pi);
@@ -106,7 +122,7 @@ void add_pointwise(Table& table) {
   for (const auto& [type, kind] :
        std::initializer_list<std::pair<std::string_view, Binary::Kind>>{{"Add", Binary::add},
                                                                         {"Sum", Binary::add},
-                                                                        {"Sub", Binary::sub},
+
                                                                         {"Mul", Binary::mul},
                                                                         {"Div", Binary::div},
                                                                         {"Min", Binary::min},
@@ -122,6 +138,7 @@ void add_pointwise(Table& table) {
                                                                         {"LessOrEqual", Binary::less_equal}})
     table[type] = [kind = kind](Call& n) { return fold(n, kind); };
 
+  table["Sub"] = subtract;
   table["Greater"] = [](Call& n) { return n.less(n[1], n[0]); };
   table["GreaterOrEqual"] = [](Call& n) { return n.binary(Binary::less_equal, n[1], n[0]); };
   table["Not"] = [](Call& n) { return n.logical_not(n[0]); };

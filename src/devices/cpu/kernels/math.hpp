@@ -212,6 +212,20 @@ HWY_INLINE V erf(V x) {
   return clamp(hn::Div(hn::Mul(x, p), q), -1, 1);
 }
 
+/// 1 - erf(x), without the cancellation for large x. Within 12 ulp.
+HWY_INLINE V erfc(V x) {
+  using namespace detail;
+  const V a = at_most(hn::Abs(x), 9.5f);
+  const V p = polynomial(a, 1.0f, 1.2312454f, 0.7240206f, 0.22557092f, 0.032016557f);
+  const V q = polynomial(a, 1.0f, 2.3596249f, 2.3865652f, 1.3111967f, 0.39984366f, 0.056747057f);
+  // a^2 as an exact square of a's leading bits plus a small rest, since exp would magnify its rounding.
+  const V head = hn::And(a, hn::BitCast(d, hn::Set(di, -4096)));
+  const V rest = hn::Mul(hn::Sub(head, a), hn::Add(head, a));
+  const V small_factor = polynomial(rest, 1.0f, 1.0f, 1.0f / 2, 1.0f / 6, 1.0f / 24);
+  const V tail = hn::Mul(exp(hn::Neg(hn::Mul(head, head))), hn::Div(hn::Mul(p, small_factor), q));
+  return hn::IfThenElse(hn::Lt(x, hn::Zero(d)), hn::Sub(splat(2), tail), tail);
+}
+
 /// log(1 + e^x), within 7 ulp.
 HWY_INLINE V softplus(V x) {
   using namespace detail;

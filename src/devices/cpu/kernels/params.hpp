@@ -89,7 +89,8 @@ struct GatherParams {
 
 // clang-format off
 enum class Opcode : std::uint8_t {
-  copy, neg, abs, sign, floor, ceil, round, sqrt, exp, expm1, log, tanh, sigmoid, erf, softplus, sin, cos, from_i32,
+  copy, neg, abs, sign, floor, ceil, round, sqrt, exp, expm1, log, tanh, sigmoid, erf, erfc, softplus, sin, cos,
+  from_i32,
   add, sub, mul, div, pow, min, max, leaky, elu, equal, less, less_equal, equal_i32,
   select, mul_add,
   load,  // Only while a chain is being built.

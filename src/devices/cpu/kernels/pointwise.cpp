@@ -33,6 +33,7 @@ HWY_INLINE V compute(V a, V b, V c) {
     case tanh: return math::tanh(a);
     case sigmoid: return math::sigmoid(a);
     case erf: return math::erf(a);
+    case erfc: return math::erfc(a);
     case softplus: return math::softplus(a);
     case sin: return math::sin(a);
     case cos: return math::cos(a);
