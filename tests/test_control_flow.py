@@ -128,6 +128,13 @@ def test_sizes_computed_from_data():
     agrees(net, [net.Reshape(frames, net.Concat([1], [-1], axis=0)), tail], [{}, {durations: [7, 0.1, 3]}])
 
 
+def test_sizes_computed_in_32_bits_wrap():
+    net = Net()
+    x, counter = net.input(9), net.feed(np.int32([1]))
+    end = net.Mod(net.Add(counter, np.int32([2])), np.int32([5]), fmod=1)
+    agrees(net, net.Slice(x, np.int32([0]), end), [{}, {counter: [2**31 - 1]}])
+
+
 def test_sizes_computed_in_floating_point():
     net = Net()
     x = net.input(1, 2, 10)

@@ -1,5 +1,7 @@
 #include "graph/sizes.hpp"
 
+#include <cmath>
+
 #include "graph/elements.hpp"
 
 namespace legato {
@@ -80,6 +82,9 @@ std::optional<Sizes> pointwise(Node& node) {
     for (const Sizes& operand : operands) elements.push_back(operand[i]);
     const auto element = element_of(node.op, elements);
     if (!element) return {};
+    // Arithmetic on an input's value may wrap in 32 bits, which symbols do not.
+    if (node.output()->dtype() == DType::i32 && std::isinf(element->highest()) && !contains(elements, *element))
+      return {};
     result.push_back(*element);
   }
   return result;

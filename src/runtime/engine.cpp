@@ -176,6 +176,11 @@ std::shared_ptr<const Binding> Engine::bind(std::span<const TensorView> inputs, 
     for (std::size_t i = 0; i < states.size(); ++i)
       if (!fixed_shape(signature_.states[i]))
         parts.push_back(fmt::format("state '{}' as {}", signature_.states[i].name, states[i]));
+    constexpr std::size_t kMostListed = 5;  // A decoder's dozens of caches would bury the cause.
+    if (const std::size_t count = parts.size(); count > kMostListed) {
+      parts.resize(kMostListed);
+      parts.back() = fmt::format("and {} more", count - kMostListed + 1);
+    }
     return fmt::format("with {}", parts.empty() ? "no inputs" : comma_list(parts));
   };
   const std::scoped_lock lock(mutex_);
