@@ -332,6 +332,15 @@ def test_fourier_transform(length, parts):
     check(net, outputs, terms=length, peer=length in (32, 512), open_axes=length < 1000)
 
 
+@pytest.mark.parametrize(("length", "pads", "flaw"), [(256, [0, 0], 0), (400, [200, 150], 0), (128, [3, 3], 0.01)])
+def test_fourier_basis_stored_as_weights(length, pads, flaw):
+    net = Net()
+    basis = np.fft.rfft(np.eye(length)).T * np.hanning(length)
+    weights = np.concatenate([basis.real, basis.imag])[:, None].astype(np.float32)
+    weights[-2, 0, 7] += flaw
+    check(net, net.Conv(net.input(2, 1, 700), weights, strides=[96], pads=pads), terms=length)
+
+
 def test_short_time_fourier_transform():
     net = Net()
     check(net, net.STFT(net.input(2, 300, 1), np.int64(40), net.random(64)), terms=64)

@@ -1,7 +1,5 @@
 // Rules that bring operators into the forms that one family of product kernels serves well.
-#include <cmath>
-#include <numbers>
-
+#include "rewrite/axes.hpp"
 #include "rewrite/patterns.hpp"
 #include "rewrite/rewrite.hpp"
 
@@ -10,8 +8,6 @@ namespace {
 
 /// Rows of this many columns fill a vector, whichever operand they come from.
 constexpr Index kWideEnough = 16;
-
-Value* swap_last_axes(Builder& b, Value* x) { return b.move_axis(x, -1, -2); }
 
 /// W x = (x' W')', so that the weights are the operand that gets packed.
 Value* weights_on_the_right(Builder& b, Value* y) {
@@ -23,20 +19,6 @@ Value* weights_on_the_right(Builder& b, Value* y) {
 Value* widen_halves(Builder& b, Value* y) {
   if (!column_axis(y) || (y->dtype() != DType::f16 && y->dtype() != DType::bf16)) return nullptr;
   return b.cast(b.make(y->node->op, {b.cast(y->input(0), DType::f32), b.cast(y->input(1), DType::f32)}), y->dtype());
-}
-
-/// Splits an axis in two.
-Value* split_axis(Builder& b, Value* x, int axis, const Dim& outer, const Dim& inner) {
-  axis = absolute_axis(axis, x->rank());
-  return b.reshape(x, joined(joined(part(x->shape(), 0, axis), {outer, inner}), part(x->shape(), axis + 1, x->rank())));
-}
-
-/// Joins an axis with the next.
-Value* join_axes(Builder& b, Value* x, int axis) {
-  axis = absolute_axis(axis, x->rank());
-  const Shape& shape = x->shape();
-  return b.reshape(
-      x, joined(joined(part(shape, 0, axis), {shape[axis] * shape[axis + 1]}), part(shape, axis + 2, x->rank())));
 }
 
 /// A transposed convolution of stride s is an ordinary one that makes s outputs at each position.
@@ -117,93 +99,13 @@ Value* sum_as_product(Builder& b, Value* y) {
   return swap_last_axes(b, b.matmul(q, swap_last_axes(b, k)));
 }
 
-/// Fourier transforms on planes of real and imaginary parts, as the four-step algorithm: two
-/// products with small matrices, and a twiddle between them.
-class Fourier {
- public:
-  Fourier(Builder& builder, bool inverse) : b(builder), turn_((inverse ? 2 : -2) * std::numbers::pi) {}
-
-  /// The length of the transforms in the last step, or 1 if the whole is done as one product.
-  static Index radix(Index length) {
-    if (length <= kMaxRadix) return 1;
-    Index best = 1;
-    for (Index r = 2; r * r <= length && (r <= kMaxRadix || best == 1); ++r)
-      if (length % r == 0) best = r;
-    return best;
-  }
-
-  /// [..., 1 or 2, length] to [..., 2, bins].
-  Value* transform(Value* x, Index bins) {
-    const Index length = x->dim(-1).value();
-    const Index inner = radix(length);
-    if (inner == 1) {
-      Value* weights = matrix(x->dim(-2).value(), length, bins);
-      return split_axis(b, b.matmul(join_axes(b, x, -2), weights), -1, 2, bins);
-    }
-    const Index outer = length / inner;
-    Value* partial = transform(b.move_axis(split_axis(b, x, -1, outer, inner), -1, -3), outer);
-    Value* real = b.pick(partial, -2, 0);
-    Value* imaginary = b.pick(partial, -2, 1);
-    Value* cosines = table(inner, outer, [&](Index n, Index k) { return std::cos(angle(n * k, length)); });
-    Value* sines = table(inner, outer, [&](Index n, Index k) { return std::sin(angle(n * k, length)); });
-    Value* turned = b.concat(
-        {b.sub(b.mul(real, cosines), b.mul(imaginary, sines)), b.add(b.mul(real, sines), b.mul(imaginary, cosines))},
-        -2);
-    const Index rows = ceil_div(bins, outer).value();
-    Value* spectrum = b.matmul(swap_last_axes(b, matrix(2, inner, rows)), turned);
-    return b.slice(join_axes(b, split_axis(b, spectrum, -2, 2, rows), -2), -1, 0, bins);
-  }
-
- private:
-  static constexpr Index kMaxRadix = 32;
-
-  double angle(Index numerator, Index length) const {
-    return turn_ * static_cast<double>(numerator % length) / static_cast<double>(length);
-  }
-
-  template <class Element>
-  Value* table(Index rows, Index columns, const Element& element) {
-    Tensor result(DType::f32, {rows, columns});
-    auto next = result.as<float>().begin();
-    for (Index row = 0; row < rows; ++row)
-      for (Index column = 0; column < columns; ++column) *next++ = static_cast<float>(element(row, column));
-    return b.constant(result);
-  }
-
-  /// Takes `parts` planes of `length` to two planes of `bins`.
-  Value* matrix(Index parts, Index length, Index bins) {
-    return table(parts * length, 2 * bins, [&](Index row, Index column) {
-      const double phase = angle((row % length) * (column % bins), length);
-      if (row / length == column / bins) return std::cos(phase);
-      return row < length ? std::sin(phase) : -std::sin(phase);
-    });
-  }
-
-  Builder& b;
-  double turn_;
-};
-
-Value* dft_as_products(Builder& b, Value* y) {
-  constexpr Index kMaxPrime = 2048;  // Its matrix takes 64 MiB.
-  const auto* dft = y->made_by<op::Dft>();
-  if (!dft || y->dtype() != DType::f32 || !y->input(0)->dim(-2).is_constant() || !y->input(0)->dim(-1).is_constant() ||
-      !dft->bins.is_constant())
-    return nullptr;
-  Index rest = y->input(0)->dim(-2).value();
-  while (Fourier::radix(rest) > 1) rest /= Fourier::radix(rest);
-  if (rest == 0 || rest > kMaxPrime) return nullptr;
-  return swap_last_axes(b, Fourier(b, dft->inverse).transform(swap_last_axes(b, y->input(0)), dft->bins.value()));
-}
-
 }  // namespace
 
 std::span<const Rule> product_rules() {
-  static constexpr std::array kRules{Rule{"widen_halves", widen_halves},
-                                     Rule{"weights_on_the_right", weights_on_the_right},
-                                     Rule{"transposed_as_conv", transposed_as_conv},
-                                     Rule{"widen_narrow_conv", widen_narrow_conv},
-                                     Rule{"sum_as_product", sum_as_product},
-                                     Rule{"dft_as_products", dft_as_products}};
+  static constexpr std::array kRules{
+      Rule{"widen_halves", widen_halves}, Rule{"weights_on_the_right", weights_on_the_right},
+      Rule{"transposed_as_conv", transposed_as_conv}, Rule{"widen_narrow_conv", widen_narrow_conv},
+      Rule{"sum_as_product", sum_as_product}};
   return kRules;
 }
 

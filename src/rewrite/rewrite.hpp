@@ -21,6 +21,7 @@ std::span<const Rule> arithmetic_rules();
 
 /// Rules that express an operator as matrix products or convolutions, for devices that want that.
 std::span<const Rule> product_rules();
+std::span<const Rule> fourier_rules();
 
 /// Gives every value that depends on an input or a state a leading axis of `streams`, and the
 /// results too. Returns false, having used a length of 1, if streams cannot share weights.

@@ -95,7 +95,7 @@ class Cpu final : public Device {
     // Scales go into the weights before those are rearranged.
     std::vector<Rule> rules = general_rules();
     rewrite(graph, rules);
-    std::ranges::copy(product_rules(), std::back_inserter(rules));
+    for (const auto family : {fourier_rules(), product_rules()}) std::ranges::copy(family, std::back_inserter(rules));
     rewrite(graph, rules);
     const bool takes_groups = add_stream_axis(graph, streams);
     graph.compute_constants();
