@@ -74,6 +74,15 @@ class State:
 
 
 @dataclass(frozen=True)
+class Causal:
+    """How a model without state is streamed."""
+
+    chunk: int  # frames a call
+    history: int = 0  # old frames that must come again with each chunk
+    twin: str | None = None  # the same network, made stateful by hand
+
+
+@dataclass(frozen=True)
 class Entry:
     name: str
     kind: str
@@ -83,6 +92,8 @@ class Entry:
     inputs: list[Input]
     states: list[State]
     sizes: list[Sizes]  # to check the model at; the first is the one that is timed
+    ms_per_call: float | None  # between the steps of a live stream
+    causal: Causal | None
 
     def resized(self, sizes: Sizes) -> Self:
         """The same model, fed at other sizes of its open axes."""
@@ -91,6 +102,10 @@ class Entry:
             inputs=[source.resized(sizes) for source in self.inputs],
             states=[state.resized(sizes) for state in self.states],
         )
+
+    def axes_named(self, name: str) -> dict[str, int]:
+        """Where the inputs have that open axis."""
+        return {source.name: axis for source in self.inputs for axis, size in source.open_axes.items() if size == name}
 
     @property
     def state(self) -> dict[str, str]:
@@ -171,6 +186,8 @@ def _entry(name: str, table: dict[str, Any]) -> Entry:
         inputs=[Input(**fields) for fields in _expanded(table["inputs"])],
         states=[State(**fields) for fields in _expanded(table.get("states", []))],
         sizes=sizes,
+        ms_per_call=table.get("ms_per_call"),
+        causal=Causal(**table["causal"]) if "causal" in table else None,
     ).resized(sizes[0])
 
 

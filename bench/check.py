@@ -3,7 +3,7 @@
 import multiprocessing
 import os
 import signal
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from dataclasses import dataclass
@@ -12,14 +12,22 @@ from pathlib import Path
 import numpy as np
 
 from bench import engines
-from bench.catalog import SMALL_KINDS, Array, relative_error
-from bench.decoding import generate_with_logits
-from bench.job import Job
-from bench.oracle import run_joined
+from bench.catalog import SMALL_KINDS, Array, Arrays, relative_error
+from bench.oracle import Step, run_joined
 
 SMALL_TOLERANCE = 1e-4
 LARGE_TOLERANCE = 1e-3
 TIME_LIMIT_SECONDS = 120
+# Importing these takes longer than most checks. One that is not installed is passed over.
+PRELOADED = [__name__, *(f"{engines.__name__}.{name}" for name in engines.ENGINES)]
+
+
+@dataclass(frozen=True)
+class Trial:
+    load: Callable[[], Step]  # goes to the child, so it must pickle
+    calls: list[Arrays]
+    expected: Arrays  # joined over `calls`
+    kind: str  # of the model, which sets the tolerance
 
 
 @dataclass(frozen=True)
@@ -38,24 +46,28 @@ def compare(actual: Mapping[str, Array], expected: Mapping[str, Array], toleranc
     return Verdict(error, f"wrong: relative error {error:.1e} in {output}" if error > tolerance else None)
 
 
-def check(job: Job, engine: str, way: str) -> Verdict:
+def check(trial: Trial) -> Verdict:
     # A fresh child each time: a way that corrupts memory must not take the next one down.
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as child:
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(PRELOADED)
+    with ProcessPoolExecutor(1, context, _quieten_and_limit) as child:
         try:
-            return child.submit(_check_here, job, engine, way).result()
+            return child.submit(_check_here, trial).result()
         except BrokenProcessPool:
             return Verdict(failure="crashed or hung")
 
 
-def _check_here(job: Job, engine: str, way: str) -> Verdict:
+def _quieten_and_limit() -> None:
     signal.alarm(TIME_LIMIT_SECONDS)  # unhandled, so it ends the process even inside native code
     with Path(os.devnull).open("w") as null:
         for descriptor in 1, 2:
             os.dup2(null.fileno(), descriptor)
+
+
+def _check_here(trial: Trial) -> Verdict:
     try:
-        step = engines.ways(engine, job.entry, generate_with_logits)[way](job)
-        tolerance = SMALL_TOLERANCE if job.entry.kind in SMALL_KINDS else LARGE_TOLERANCE
-        return compare(run_joined(step, job.calls), job.expected, tolerance)
+        tolerance = SMALL_TOLERANCE if trial.kind in SMALL_KINDS else LARGE_TOLERANCE
+        return compare(run_joined(trial.load(), trial.calls), trial.expected, tolerance)
     except Exception as refusal:  # each engine raises types of its own
         last_line = (str(refusal).strip() or repr(refusal)).splitlines()[-1]  # OpenVINO's reason follows a trace
         return Verdict(failure=f"failed: {last_line.lstrip('- ')}")

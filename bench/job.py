@@ -1,5 +1,6 @@
 """One model made ready for every engine alike: the same shapes, constants, inputs and expected outputs."""
 
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -28,19 +29,25 @@ class Job:
     def input_names(self) -> list[str]:
         return list(self.calls[0])
 
-    def new_inputs(self) -> Arrays:
-        return {name: np.zeros_like(value) for name, value in self.calls[0].items()}
+    def new_inputs(self, *leading: int) -> Arrays:
+        return {name: np.zeros((*leading, *value.shape), value.dtype) for name, value in self.calls[0].items()}
 
-    def new_outputs(self) -> Arrays:
-        return {name: np.zeros(joined.shape[1:], joined.dtype) for name, joined in self.expected.items()}
+    def new_outputs(self, *leading: int) -> Arrays:
+        return {name: np.zeros((*leading, *joined.shape[1:]), joined.dtype) for name, joined in self.expected.items()}
 
 
-def prepare(entry: Entry, path: Path, threads: int, scratch: Path) -> Job:
-    rng = np.random.default_rng(0)
-    feeds = [entry.feeds(rng) for _ in range(CHECKED_CALLS[entry.kind])]
-    expected = run_joined(Oracle(entry, path).answer, feeds)
-    constants = entry.constants
+def draw_calls(oracle: Oracle, entry: Entry, count: int, seed: int = 0) -> tuple[list[Arrays], Arrays]:
+    """The first calls of a new stream, without the constants, and their outputs joined."""
+    rng, constants = np.random.default_rng(seed), entry.constants
+    feeds = [entry.feeds(rng) for _ in range(count)]
+    oracle.reset()
     calls = [{name: value for name, value in call.items() if name not in constants} for call in feeds]
+    return calls, run_joined(oracle.answer, feeds)
+
+
+def prepare(entry: Entry, path: Path, threads: int, scratch_root: Path, checked_calls: int | None = None) -> Job:
+    calls, expected = draw_calls(Oracle(entry, path), entry, checked_calls or CHECKED_CALLS[entry.kind])
+    scratch = Path(tempfile.mkdtemp(dir=scratch_root))
     if entry.kind == "decoder":  # no engine is told its shapes, which change with every token
         return Job(entry, threads, path, path, scratch, calls, expected)
     static_path = scratch / "static.onnx"

@@ -1,6 +1,6 @@
 """The answers that every engine is checked against: ONNX Runtime on the unmodified file, called plainly."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -25,7 +25,10 @@ class Oracle:
         self._session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
         self._names = [output.name for output in self._session.get_outputs()]
         self._entry = entry
-        self.state = entry.initial_state()
+        self.reset()
+
+    def reset(self) -> None:
+        self.state = self._entry.initial_state()
 
     def run(self, feeds: Arrays) -> Arrays:
         """The outputs that are not states, in the model's order."""
@@ -34,7 +37,7 @@ class Oracle:
         return outputs
 
     def start(self, context: Arrays) -> Advance:
-        self.state = self._entry.initial_state()
+        self.reset()
         return lambda tokens: self.run(context | {"input_ids": tokens})["logits"]
 
     def answer(self, feeds: Arrays) -> Arrays:
@@ -42,7 +45,10 @@ class Oracle:
         return generate_with_logits(self.start, feeds) if self._entry.kind == "decoder" else self.run(feeds)
 
 
+def stacked(parts: Sequence[Arrays], axis: int = 0) -> Arrays:
+    return {name: np.stack([part[name] for part in parts], axis) for name in parts[0]}
+
+
 def run_joined(step: Step, calls: Iterable[Arrays]) -> Arrays:
     """Each output of consecutive calls, stacked along a new first axis."""
-    results = [{name: np.array(value) for name, value in step(feeds).items()} for feeds in calls]
-    return {name: np.stack([result[name] for result in results]) for name in results[0]}
+    return stacked([{name: np.array(value) for name, value in step(feeds).items()} for feeds in calls])

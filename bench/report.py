@@ -3,7 +3,7 @@
 import json
 import platform
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -19,42 +19,66 @@ def cpu_name() -> str:
     return match[1] if match else platform.machine()
 
 
-def _line(name: str, cells: Sequence[str]) -> str:
-    return "| " + " | ".join([name.ljust(NAME_WIDTH), *(cell.rjust(CELL_WIDTH) for cell in cells)]) + " |"
+@dataclass(frozen=True)
+class Column:
+    title: str
+    value: Callable[[Result], float | str | None]
+    form: str = "{:,.1f}"
+
+    def cell(self, result: Result) -> str:
+        value = self.value(result)
+        return "-" if value is None else self.form.format(value)
+
+
+RATIO = "{:.2f}x"
+SPEEDUP = Column("speedup", lambda result: result.speedup, RATIO)
+
+
+def time_column(engine: str) -> Column:
+    return Column(engine, lambda result: result.timings[engine].microseconds if engine in result.timings else None)
 
 
 @dataclass(frozen=True)
 class Report:
     cpu: str
     threads: int
-    versions: dict[str, str]  # by engine, in the order of the columns
+    versions: dict[str, str]  # by engine
+    caption: str
+    columns: Sequence[Column]
+    figures: Mapping[str, float]  # that belong to no one model, by their description
+
+    def _line(self, name: str, cells: Iterable[str], fill: str = " ") -> str:
+        widths = (max(CELL_WIDTH, len(column.title)) for column in self.columns)
+        padded = (cell.rjust(width, fill) for cell, width in zip(cells, widths, strict=True))
+        return "| " + " | ".join([name.ljust(NAME_WIDTH, fill), *padded]) + " |"
 
     def heading(self) -> str:
-        columns = [*self.versions, "speedup"]
         lines = [
             f"{self.cpu}; threads: {self.threads}; f32",
             ", ".join(f"{engine} {version}" for engine, version in self.versions.items()),
-            "Microseconds per call, or per token of a decoder. The speedup is the fastest peer's time over Legato's.",
+            f"{self.caption} The speedup is the fastest peer's time over Legato's.",
             "",
-            _line("model", columns),
-            _line("-" * NAME_WIDTH, ["-" * (CELL_WIDTH - 1) + ":"] * len(columns)),
+            self._line("model", (column.title for column in self.columns)),
+            self._line("", ":" * len(self.columns), fill="-"),
         ]
         return "\n".join(lines)
 
     def row(self, result: Result) -> str:
-        timings = [result.timings.get(engine) for engine in self.versions]
-        cells = [f"{timing.microseconds:,.1f}" if timing else "-" for timing in timings]
-        return _line(result.model, [*cells, f"{result.speedup:.2f}x" if result.speedup else "-"])
+        return self._line(result.model, (column.cell(result) for column in self.columns))
 
     def ending(self, results: Sequence[Result]) -> str:
         means = [
             f"Geometric mean speedup, {kind} models ({count}): {mean:.2f}x"
             for kind, (mean, count) in mean_speedups(results).items()
         ]
+        figures = [f"{description}: {value:,.2f}" for description, value in self.figures.items()]
         dashes = [f"- {result.model}, {engine}: {why}" for result in results for engine, why in result.failures.items()]
-        return "".join("\n" + "\n".join(paragraph) + "\n" for paragraph in (means, dashes) if paragraph)
+        return "".join("\n" + "\n".join(paragraph) + "\n" for paragraph in (means, figures, dashes) if paragraph)
 
     def as_json(self, results: Sequence[Result]) -> str:
         models = [asdict(result) | {"speedup": result.speedup} for result in results]
         means = {kind: mean for kind, (mean, _) in mean_speedups(results).items()}
-        return json.dumps(asdict(self) | {"models": models, "mean_speedups": means}, indent=2) + "\n"
+        setting = {"cpu": self.cpu, "threads": self.threads, "versions": self.versions, "caption": self.caption}
+        return (
+            json.dumps(setting | {"figures": self.figures, "models": models, "mean_speedups": means}, indent=2) + "\n"
+        )

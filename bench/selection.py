@@ -1,7 +1,7 @@
 """The command-line options that choose models, which the commands here share."""
 
 import argparse
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from bench.catalog import CACHE, KINDS, MODELS, Entry
@@ -26,20 +26,21 @@ def add_folder_option(parser: argparse.ArgumentParser) -> None:
 
 
 def parse_with_models(
-    parser: argparse.ArgumentParser, default_kinds: Sequence[str]
+    parser: argparse.ArgumentParser, default_kinds: Sequence[str], suits: Callable[[Entry], object] = lambda _: True
 ) -> tuple[argparse.Namespace, list[Entry]]:
     """Parses the command line, with the options that choose models added, and returns the chosen ones too."""
-    parser.epilog = f"models: {', '.join(MODELS)}"
+    models = {name: entry for name, entry in MODELS.items() if suits(entry)}
+    parser.epilog = f"models: {', '.join(models)}"
     parser.add_argument("names", nargs="*", metavar="MODEL", help=f"default: the kinds {', '.join(default_kinds)}")
     parser.add_argument("--kind", choices=[*KINDS, "all"], help="only the models of this kind")
     add_folder_option(parser)
 
     arguments = parser.parse_args()
-    if unknown := [name for name in arguments.names if name not in MODELS]:
-        parser.error(f"unknown model {', '.join(unknown)}; choose from {', '.join(MODELS)}")
+    if unknown := [name for name in arguments.names if name not in models]:
+        parser.error(f"this command has no model {', '.join(unknown)}; choose from {', '.join(models)}")
     kind = arguments.kind or ("all" if arguments.names else None)
     kinds = {None: default_kinds, "all": KINDS}.get(kind, [arguments.kind])
-    entries = [MODELS[name] for name in arguments.names or MODELS if MODELS[name].kind in kinds]
+    entries = [models[name] for name in arguments.names or models if models[name].kind in kinds]
     if not entries:
         parser.error(f"none of those models is of the kind {kind}")
     return arguments, entries

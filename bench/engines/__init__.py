@@ -21,12 +21,15 @@ ENGINES = ("legato", *PEERS)
 # Loads a job's model, and returns the call that steps a new stream of it.
 Way = Callable[[Job], Step]
 DecoderWay = Callable[[Job], Decoder]
+# Loads it for that many streams, and returns the call that steps them all. Axis 0 of every array is the stream.
+StreamsWay = Callable[[Job, int], Step]
 
 
 class Engine(Protocol):
     # No one way of calling a peer is the quickest on every model, or even right, so all are tried.
     WAYS: Mapping[str, Way]
     DECODER_WAYS: Mapping[str, DecoderWay]
+    STREAMS_WAYS: Mapping[str, StreamsWay]
 
     def version(self) -> str: ...
 
@@ -51,13 +54,13 @@ def load(name: str) -> Engine:
         return cast(Engine, importlib.import_module(f"{__name__}.{name}"))
 
 
+def _generating(generate: Callable[[Decoder, Arrays], Arrays], way: DecoderWay, job: Job) -> Step:
+    return partial(generate, way(job))
+
+
 def ways(name: str, entry: Entry, generate: Callable[[Decoder, Arrays], Arrays]) -> Mapping[str, Way]:
     """An engine's ways of calling a model. One call of a decoder is one `generate`."""
     engine = load(name)
     if entry.kind != "decoder":
         return engine.WAYS
-
-    def generating(way: DecoderWay, job: Job) -> Step:
-        return partial(generate, way(job))
-
-    return {label: partial(generating, way) for label, way in engine.DECODER_WAYS.items()}
+    return {label: partial(_generating, generate, way) for label, way in engine.DECODER_WAYS.items()}

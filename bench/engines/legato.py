@@ -1,10 +1,12 @@
 """Legato, through its ordinary Python calls."""
 
+from functools import partial
+
 import legato
 
 from bench.catalog import Arrays
 from bench.decoding import Advance, Decoder
-from bench.engines import DecoderWay, Way
+from bench.engines import DecoderWay, StreamsWay, Way
 from bench.job import Job
 from bench.oracle import Step
 
@@ -13,12 +15,26 @@ def version() -> str:
     return f"{legato.__version__} ({legato.cpu_targets()[0]})"
 
 
-def run(job: Job) -> Step:
+def compiled(job: Job) -> legato.Program:
     entry = job.entry
-    program = legato.compile(
+    return legato.compile(
         job.path, threads=job.threads, shapes=entry.shapes, constants=entry.constants, state=entry.state
     )
-    step: Step = program.stream().run if entry.state else program.run
+
+
+def run(job: Job) -> Step:
+    program = compiled(job)
+    step: Step = program.stream().run if job.entry.state else program.run
+    return step
+
+
+def run_streams(job: Job, count: int) -> Step:
+    program = compiled(job)
+    return partial(program.run_streams, [program.stream() for _ in range(count)])
+
+
+def run_chunks(job: Job) -> Step:
+    step: Step = compiled(job).stream().run_chunks
     return step
 
 
@@ -38,3 +54,4 @@ def stateful_decoder(job: Job) -> Decoder:
 
 WAYS: dict[str, Way] = {"run": run}
 DECODER_WAYS: dict[str, DecoderWay] = {"stateful": stateful_decoder}
+STREAMS_WAYS: dict[str, StreamsWay] = {"run_streams": run_streams}

@@ -10,9 +10,12 @@ from MNN import expr, nn
 
 from bench.catalog import Array, Arrays
 from bench.decoding import Advance, Decoder
-from bench.engines import DecoderWay, Way
+from bench.engines import DecoderWay, StreamsWay, Way
+from bench.engines.turns import in_turn, through_buffers
 from bench.job import Job
 from bench.oracle import Step
+
+Forward = Callable[[list[expr.Var]], list[expr.Var]]
 
 CPU_BACKEND = 0
 ELEMENT_TYPES = {"float32": expr.float, "int32": expr.int, "uint8": expr.uint8}
@@ -42,28 +45,36 @@ def _settings(job: Job) -> dict[str, object]:
     return {"backend": CPU_BACKEND, "precision": "high", "numThread": job.threads}
 
 
-def session(job: Job, flags: Sequence[str]) -> Step:
-    """Works on the session's own tensors. That saves 2 us or more a call, even though the states must be copied."""
+def _session(job: Job, flags: Sequence[str]) -> tuple[Arrays, Arrays, Callable[[], object]]:
+    """A session's own input and output tensors, states included, and its call."""
     interpreter = MNN.Interpreter(_converted(job, flags))
     handle = interpreter.createSession(_settings(job))
+    output_names = [*job.expected, *job.entry.state.values()]
     inputs = {name: interpreter.getSessionInput(handle, name).getNumpyData() for name in job.entry.shapes}
-    outputs = {name: interpreter.getSessionOutput(handle, name).getNumpyData() for name in job.expected}
-    states = [
-        (inputs[name], interpreter.getSessionOutput(handle, output).getNumpyData())
-        for name, output in job.entry.state.items()
-    ]
+    outputs = {name: interpreter.getSessionOutput(handle, name).getNumpyData() for name in output_names}
+    return inputs, outputs, partial(interpreter.runSession, handle)
+
+
+def session(job: Job, flags: Sequence[str]) -> Step:
+    """Works on the session's own tensors. That saves 2 us or more a call, even though the states must be copied."""
+    inputs, outputs, run = _session(job, flags)
+    states = [(inputs[name], outputs.pop(output)) for name, output in job.entry.state.items()]
     for name, value in job.entry.initial_state().items():
         inputs[name][...] = value
 
     def step(feeds: Arrays) -> Arrays:
         for name, value in feeds.items():
             inputs[name][...] = value
-        interpreter.runSession(handle)
+        run()
         for state, updated in states:
             state[...] = updated
         return outputs
 
     return step
+
+
+def shared_session(job: Job, count: int, flags: Sequence[str]) -> Step:
+    return through_buffers(job, count, *_session(job, flags))
 
 
 def _narrowed(value: Array) -> Array:
@@ -78,12 +89,10 @@ def _variable(value: Array) -> expr.Var:
     return variable
 
 
-def _forward(
-    job: Job, flags: Sequence[str], output_names: list[str], shape_mutable: bool
-) -> Callable[[list[expr.Var]], list[expr.Var]]:
+def _forward(job: Job, flags: Sequence[str], output_names: list[str], shape_mutable: bool) -> Forward:
     """A module's call. The states come last, in its arguments and in its results."""
     pairs = job.entry.state
-    forward: Callable[[list[expr.Var]], list[expr.Var]] = nn.load_module_from_file(
+    forward: Forward = nn.load_module_from_file(
         _converted(job, flags),
         [*job.input_names, *pairs],
         [*output_names, *pairs.values()],
@@ -93,10 +102,9 @@ def _forward(
     return forward
 
 
-def module(job: Job, flags: Sequence[str], shape_mutable: bool = False) -> Step:
+def _module_stream(job: Job, forward: Forward) -> Step:
     """Feeds the state variables straight back."""
     output_names = list(job.expected)
-    forward = _forward(job, flags, output_names, shape_mutable)
     inputs = {name: _variable(value) for name, value in job.new_inputs().items()}
     arguments = [*inputs.values(), *map(_variable, job.entry.initial_state().values())]
     input_count, output_count = len(inputs), len(output_names)
@@ -114,6 +122,47 @@ def module(job: Job, flags: Sequence[str], shape_mutable: bool = False) -> Step:
         return outputs
 
     return step
+
+
+def module(job: Job, flags: Sequence[str], shape_mutable: bool = False) -> Step:
+    return _module_stream(job, _forward(job, flags, list(job.expected), shape_mutable))
+
+
+def variables_per_stream(job: Job, count: int, flags: Sequence[str]) -> Step:
+    # With fixed shapes, each call writes over the last one's results, which here are another stream's states.
+    forward = _forward(job, flags, list(job.expected), shape_mutable=True)
+
+    def new_stream(inputs: Arrays, outputs: Arrays) -> Callable[[], None]:
+        step = _module_stream(job, forward)
+
+        def advance() -> None:
+            for name, value in step(inputs).items():
+                outputs[name][...] = value
+
+        return advance
+
+    return in_turn(job, count, new_stream)
+
+
+def shared_module(job: Job, count: int, flags: Sequence[str]) -> Step:
+    """Keeps the shapes fixed, at the price of copying the states in and out."""
+    forward = _forward(job, flags, list(job.expected), shape_mutable=False)
+    arguments = [_variable(value) for value in (job.new_inputs() | job.entry.initial_state()).values()]
+
+    def new_stream(inputs: Arrays, outputs: Arrays) -> Callable[[], None]:
+        states = job.entry.initial_state().values()
+        writes = list(zip(arguments, [*inputs.values(), *states], strict=True))
+        targets = [*outputs.values(), *states]
+
+        def advance() -> None:
+            for variable, value in writes:
+                variable.write(value)
+            for target, result in zip(targets, forward(arguments), strict=True):
+                target[...] = result.read()
+
+        return advance
+
+    return in_turn(job, count, new_stream)
 
 
 def variables_fed_back(job: Job) -> Decoder:
@@ -144,3 +193,11 @@ WAYS: dict[str, Way] = {
     "session, native RNN": partial(session, flags=NATIVE_RNN),
 }
 DECODER_WAYS: dict[str, DecoderWay] = {"variables fed back": variables_fed_back}
+STREAMS_WAYS: dict[str, StreamsWay] = {
+    "module": partial(shared_module, flags=PREFER_SPEED),
+    "module, native RNN": partial(shared_module, flags=NATIVE_RNN),
+    "variables per stream": partial(variables_per_stream, flags=PREFER_SPEED),
+    "variables per stream, native RNN": partial(variables_per_stream, flags=NATIVE_RNN),
+    "session": partial(shared_session, flags=PREFER_SPEED),
+    "session, native RNN": partial(shared_session, flags=NATIVE_RNN),
+}

@@ -1,6 +1,7 @@
 """ONNX Runtime, through I/O bindings that are made once. No lower optimization level was ever quicker."""
 
 import itertools
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
@@ -8,9 +9,13 @@ import onnxruntime
 
 from bench.catalog import Array, Arrays
 from bench.decoding import Advance, Decoder
-from bench.engines import DecoderWay, Way
+from bench.engines import DecoderWay, StreamsWay, Way
+from bench.engines.turns import in_turn, through_buffers, with_alternating_states
 from bench.job import Job
 from bench.oracle import ERRORS_ONLY, Step
+
+# A binding with its inputs and outputs, which it does not keep alive itself.
+Turn = tuple[onnxruntime.IOBinding, tuple[Arrays, Arrays]]
 
 
 def version() -> str:
@@ -35,17 +40,19 @@ def _session(job: Job, path: Path) -> onnxruntime.InferenceSession:
     return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
 
 
+def _session_and_constants(job: Job, static: bool) -> tuple[onnxruntime.InferenceSession, Arrays]:
+    return (_session(job, job.static_path), {}) if static else (_session(job, job.path), job.entry.constants)
+
+
+def _alternating(job: Job, session: onnxruntime.InferenceSession, inputs: Arrays, outputs: Arrays) -> Iterator[Turn]:
+    sides = with_alternating_states(job, inputs, outputs)
+    return itertools.cycle([(_bind(session, *arrays), arrays) for arrays in sides])
+
+
 def bound(job: Job, static: bool) -> Step:
-    session = _session(job, job.static_path if static else job.path)
-    inputs = job.new_inputs() | ({} if static else job.entry.constants)
-    outputs = job.new_outputs()
-    # Two sets of state buffers swap roles at each call, so that no state is ever copied.
-    states = job.entry.initial_state(), job.entry.initial_state()
-    bindings = [
-        _bind(session, inputs | old, outputs | {output: new[name] for name, output in job.entry.state.items()})
-        for old, new in (states, states[::-1])
-    ]
-    turns = itertools.cycle([(binding, states) for binding in bindings])  # a binding does not keep its arrays alive
+    session, constants = _session_and_constants(job, static)
+    inputs, outputs = job.new_inputs(), job.new_outputs()
+    turns = _alternating(job, session, inputs | constants, outputs)
     run = session.run_with_iobinding
 
     def step(feeds: Arrays) -> Arrays:
@@ -55,6 +62,25 @@ def bound(job: Job, static: bool) -> Step:
         return outputs
 
     return step
+
+
+def bound_per_stream(job: Job, count: int, static: bool) -> Step:
+    session, constants = _session_and_constants(job, static)
+    run = session.run_with_iobinding
+
+    def new_stream(inputs: Arrays, outputs: Arrays) -> Callable[[], object]:
+        turns = _alternating(job, session, inputs | constants, outputs)
+        return lambda: run(next(turns)[0])
+
+    return in_turn(job, count, new_stream)
+
+
+def states_copied(job: Job, count: int, static: bool) -> Step:
+    """Half the memory of two sets of buffers per stream, which counts once the states outgrow the caches."""
+    session, constants = _session_and_constants(job, static)
+    turn = next(_alternating(job, session, job.new_inputs() | constants, job.new_outputs()))
+    run = session.run_with_iobinding
+    return through_buffers(job, count, *turn[1], lambda: run(turn[0]))
 
 
 def arrays_fed_back(job: Job) -> Decoder:
@@ -81,3 +107,8 @@ WAYS: dict[str, Way] = {
     "file as it is": partial(bound, static=False),  # 1.32 crashes on the static form of Silero's Ifs
 }
 DECODER_WAYS: dict[str, DecoderWay] = {"arrays fed back": arrays_fed_back}
+STREAMS_WAYS: dict[str, StreamsWay] = {
+    f"{label}, {form}": partial(way, static=static)
+    for label, way in {"bindings per stream": bound_per_stream, "states copied": states_copied}.items()
+    for form, static in {"static shapes": True, "file as it is": False}.items()
+}

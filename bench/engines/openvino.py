@@ -1,5 +1,6 @@
-"""OpenVINO, keeping the state itself. Swapping or copying state tensors instead was never quicker."""
+"""OpenVINO, keeping the state itself. For one stream, swapping or copying state tensors was never quicker."""
 
+import itertools
 from collections.abc import Callable
 from functools import partial
 
@@ -9,7 +10,8 @@ from openvino._pyopenvino import InferRequest
 
 from bench.catalog import Array, Arrays
 from bench.decoding import Advance, Decoder
-from bench.engines import DecoderWay, Way
+from bench.engines import DecoderWay, StreamsWay, Way
+from bench.engines.turns import in_turn, through_buffers, with_alternating_states
 from bench.job import Job
 from bench.oracle import Step
 
@@ -18,7 +20,7 @@ def version() -> str:
     return str(openvino.__version__).partition("-")[0]
 
 
-def _request(job: Job, model: openvino.Model, snippets: str) -> InferRequest:
+def _compiled(job: Job, model: openvino.Model, snippets: str) -> openvino.CompiledModel:
     settings = {
         "INFERENCE_PRECISION_HINT": "f32",  # the default is bf16 where the CPU has it
         "PERFORMANCE_HINT": "LATENCY",
@@ -27,7 +29,7 @@ def _request(job: Job, model: openvino.Model, snippets: str) -> InferRequest:
         "ENABLE_CPU_PINNING": False,  # the calling thread serves the other engines too
         "SNIPPETS_MODE": snippets,
     }
-    return openvino.Core().compile_model(model, "CPU", settings).create_infer_request()
+    return openvino.Core().compile_model(model, "CPU", settings)
 
 
 def _infer(request: InferRequest) -> Callable[[], object]:
@@ -35,11 +37,15 @@ def _infer(request: InferRequest) -> Callable[[], object]:
     return partial(InferRequest.infer, request, {}, True, False)  # no new inputs, share outputs, no strings
 
 
-def shared_tensors(job: Job, snippets: str) -> Step:
+def _static(job: Job, snippets: str, keeps_state: bool) -> openvino.CompiledModel:
     model = openvino.Core().read_model(job.static_path)
-    if job.entry.state:
+    if keeps_state and job.entry.state:
         apply_make_stateful_transformation(model, job.entry.state)
-    request = _request(job, model, snippets)
+    return _compiled(job, model, snippets)
+
+
+def shared_tensors(job: Job, snippets: str) -> Step:
+    request = _static(job, snippets, keeps_state=True).create_infer_request()
     inputs = {name: request.get_tensor(name).data for name in job.input_names}
     for name, joined in job.expected.items():
         request.get_tensor(name).shape = joined.shape[1:]  # one that depends on the data has no memory until then
@@ -55,12 +61,42 @@ def shared_tensors(job: Job, snippets: str) -> Step:
     return step
 
 
+def _infer_on(compiled: openvino.CompiledModel, arrays: Arrays) -> Callable[[], object]:
+    """The call of a new request that reads and writes those arrays where they lie. The caller keeps them alive."""
+    request = compiled.create_infer_request()
+    for name, array in arrays.items():
+        request.set_tensor(name, openvino.Tensor(array, shared_memory=True))
+    return _infer(request)
+
+
+def request_per_stream(job: Job, count: int, snippets: str) -> Step:
+    compiled = _static(job, snippets, keeps_state=True)
+    return in_turn(job, count, lambda inputs, outputs: _infer_on(compiled, inputs | outputs))
+
+
+def two_requests_per_stream(job: Job, count: int, snippets: str) -> Step:
+    compiled = _static(job, snippets, keeps_state=False)
+
+    def new_stream(inputs: Arrays, outputs: Arrays) -> Callable[[], object]:
+        sides = with_alternating_states(job, inputs, outputs)
+        turns = itertools.cycle([(_infer_on(compiled, read | written), sides) for read, written in sides])
+        return lambda: next(turns)[0]()
+
+    return in_turn(job, count, new_stream)
+
+
+def states_copied(job: Job, count: int, snippets: str) -> Step:
+    inputs, outputs = with_alternating_states(job, job.new_inputs(), job.new_outputs())[0]
+    infer = _infer_on(_static(job, snippets, keeps_state=False), inputs | outputs)
+    return through_buffers(job, count, inputs, outputs, infer)
+
+
 def stateful_decoder(job: Job, snippets: str) -> Decoder:
     model, pairs = openvino.Core().read_model(job.path), job.entry.state
     # A state starts with its open axes empty, so all but the one that grows must be fixed.
     model.reshape({name: [size or -1 for size in job.entry.shapes[name]] for name in pairs})
     apply_make_stateful_transformation(model, pairs)
-    request = _request(job, model, snippets)
+    request = _compiled(job, model, snippets).create_infer_request()
     infer = _infer(request)
 
     def advance(tokens: Array) -> Array:
@@ -80,7 +116,7 @@ def stateful_decoder(job: Job, snippets: str) -> Decoder:
 
 def tensors_fed_back(job: Job, snippets: str) -> Decoder:
     """Two requests take turns, each reading the other's caches where they lie."""
-    compiled = _request(job, openvino.Core().read_model(job.path), snippets).get_compiled_model()
+    compiled = _compiled(job, openvino.Core().read_model(job.path), snippets)
     requests = [compiled.create_infer_request() for _ in range(2)]
     pairs = job.entry.state
 
@@ -115,4 +151,13 @@ DECODER_WAYS: dict[str, DecoderWay] = {
     "stateful, no snippets": partial(stateful_decoder, snippets="DISABLE"),
     "tensors fed back, snippets": partial(tensors_fed_back, snippets="ENABLE"),
     "tensors fed back, no snippets": partial(tensors_fed_back, snippets="DISABLE"),
+}
+STREAMS_WAYS: dict[str, StreamsWay] = {
+    f"{label}, {form}": partial(way, snippets=snippets)
+    for label, way in {
+        "request per stream": request_per_stream,
+        "two requests per stream": two_requests_per_stream,
+        "states copied": states_copied,
+    }.items()
+    for form, snippets in {"snippets": "ENABLE", "no snippets": "DISABLE"}.items()
 }
