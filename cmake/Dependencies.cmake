@@ -47,6 +47,11 @@ legato_fetch(fmt 12.2.0 CONDA fmt
   SHA256 8b852bb5aa6e7d8564f9e81394055395dd1d1936d38dfd3a17792a02bebd7af0)
 legato_dependency(fmt INCLUDE "${fmt_DIR}/include" SOURCES "${CMAKE_CURRENT_LIST_DIR}/fmt.cpp")
 
+legato_fetch(xxhash 0.8.3 CONDA xxhash
+  URL https://github.com/Cyan4973/xxHash/archive/v0.8.3.tar.gz
+  SHA256 aae608dfe8213dfd05d909a57718ef82f30722c392344583d3f39050c7f29a80)
+legato_dependency(xxhash INCLUDE "${xxhash_DIR}" "${xxhash_DIR}/include" DEFINE XXH_INLINE_ALL)
+
 if(LEGATO_COMMAND)
   legato_fetch(cli11 2.7.2 CONDA cli11
     URL https://github.com/CLIUtils/CLI11/archive/v2.7.2.tar.gz

@@ -27,10 +27,16 @@ std::optional<DType> declared_type(std::span<const Port> ports, std::string_view
 /// A program, with its outputs' names ready to be keys.
 struct PyProgram {
   Program program;
-  std::vector<nb::str> output_names;
+  std::vector<nb::str> output_names, final_output_names;
+  bool has_time_axis;
 
-  explicit PyProgram(Program compiled) : program(std::move(compiled)) {
+  explicit PyProgram(Program compiled)
+      : program(std::move(compiled)),
+        has_time_axis(
+            std::ranges::any_of(program.inputs(), [](const Port& port) { return port.time_axis.has_value(); })) {
     for (const Port& port : program.outputs()) output_names.emplace_back(port.name.data(), port.name.size());
+    for (const Port& port : program.final_outputs())
+      final_output_names.emplace_back(port.name.data(), port.name.size());
   }
 };
 
@@ -39,10 +45,57 @@ struct PyStream {
   Stream stream;
 };
 
-/// One call: it holds the inputs, makes the outputs, and lets other threads run in between.
-class Call final : public OutputSink {
+/// Makes the outputs of one call, and lets other threads run while it computes.
+class Results final : public OutputSink {
  public:
-  Call(const PyProgram& owner, nb::handle feeds) : owner_(owner) {
+  /// With `as_lists`, each output is a list that gets an array for each stream.
+  explicit Results(const std::vector<nb::str>& names, bool as_lists = false) : names_(names) {
+    for (std::size_t i = 0; as_lists && i < names.size(); ++i) results_[names[i]] = lists_.emplace_back();
+  }
+
+  template <class Run>
+  nb::dict of(const Run& run) {
+    try {
+      run(*this);
+    } catch (...) {
+      lock();
+      throw;
+    }
+    lock();
+    return std::move(results_);
+  }
+
+  void* place(std::size_t output, DType dtype, std::span<const Index> shape) override {
+    lock();
+    const auto [array, data] = new_array(dtype, shape);
+    const nb::str& name = names_[output];
+    if (!lists_.empty()) {
+      lists_[output].append(array);
+      return data;
+    }
+    if (results_.contains(name)) shadowed_.emplace_back(results_[name]);  // A file may list an output twice.
+    results_[name] = array;
+    return data;
+  }
+  void ready() override {
+    if (unlocked_ == nullptr) unlocked_ = PyEval_SaveThread();
+  }
+
+ private:
+  void lock() {
+    if (unlocked_ != nullptr) PyEval_RestoreThread(std::exchange(unlocked_, nullptr));
+  }
+  const std::vector<nb::str>& names_;
+  std::vector<nb::list> lists_;
+  std::vector<nb::object> shadowed_;
+  nb::dict results_;
+  PyThreadState* unlocked_ = nullptr;
+};
+
+/// Holds the inputs of one call.
+class Feeds {
+ public:
+  Feeds(const PyProgram& owner, nb::handle feeds) : owner_(owner) {
     const std::vector<Port>& ports = owner.program.inputs();
     held_.reserve(ports.size());
     if (PyList_Check(feeds.ptr()) || PyTuple_Check(feeds.ptr())) {
@@ -65,27 +118,7 @@ class Call final : public OutputSink {
     }
   }
 
-  template <class Run>
-  nb::dict run(const Run& run) {
-    try {
-      run(named_.empty() ? Inputs(ordered_) : Inputs(named_), *this);
-    } catch (...) {
-      unlocked_.reset();
-      throw;
-    }
-    unlocked_.reset();
-    return std::move(results_);
-  }
-
-  void* place(std::size_t output, DType dtype, std::span<const Index> shape) override {
-    unlocked_.reset();
-    const auto [array, data] = new_array(dtype, shape);
-    const nb::str& name = owner_.output_names[output];
-    if (results_.contains(name)) shadowed_.emplace_back(results_[name]);  // A file may list an output twice.
-    results_[name] = array;
-    return data;
-  }
-  void ready() override { unlocked_.emplace(); }
+  Inputs inputs() const { return named_.empty() ? Inputs(ordered_) : Inputs(named_); }
 
  private:
   TensorView hold(nb::handle key, nb::handle value, std::string_view name) {
@@ -97,16 +130,24 @@ class Call final : public OutputSink {
   std::vector<std::pair<nb::object, Array>> held_;
   std::vector<TensorView> ordered_;
   std::vector<NamedInput> named_;
-  std::vector<nb::object> shadowed_;
-  nb::dict results_;
-  std::optional<nb::gil_scoped_release> unlocked_;
 };
+
+/// `run` takes the inputs and a sink.
+template <class Run>
+nb::dict call(const PyProgram& owner, nb::handle feeds, const Run& run, bool as_lists = false) {
+  const Feeds held(owner, feeds);
+  return Results(owner.output_names, as_lists).of([&](OutputSink& sink) { run(held.inputs(), sink); });
+}
 
 PyProgram compile_model(const Model& model, const std::string& device, int threads, const std::string& precision,
                         const Shapes& shapes, const std::map<std::string, nb::object>& constants, const Pairs& state,
-                        bool auto_state) {
-  Options options{
-      .device = device, .threads = threads, .precision = precision, .shapes = shapes, .auto_state = auto_state};
+                        bool auto_state, const std::map<std::string, int>& time_axis) {
+  Options options{.device = device,
+                  .threads = threads,
+                  .precision = precision,
+                  .shapes = shapes,
+                  .auto_state = auto_state,
+                  .time_axis = time_axis};
   for (const auto& [name, value] : constants) options.constants[name] = Tensor(Array(value, {}, name).view());
   for (const auto& [input, output] : state) options.state.push_back({input, output});
   return PyProgram([&] {
@@ -130,6 +171,7 @@ void define_model(nb::module_& m) {
       .def_ro("name", &Port::name)
       .def_prop_ro("dtype", [](const Port& port) { return name_of(port.dtype); })
       .def_prop_ro("shape", shape_of)
+      .def_ro("time_axis", &Port::time_axis)
       .def("__repr__", [](const Port& port) { return "<Port '" + port.name + "' " + to_string(port) + ">"; });
 
   nb::class_<Model>(m, "Model")
@@ -155,11 +197,26 @@ void define_stream(nb::module_& m) {
       .def(
           "run",
           [](PyStream& self, nb::handle feeds) {
-            return Call(*self.owner, feeds).run([&](const Inputs& inputs, OutputSink& sink) {
-              self.stream.run(inputs, sink);
-            });
+            return call(*self.owner, feeds,
+                        [&](const Inputs& inputs, OutputSink& sink) { self.stream.run(inputs, sink); });
           },
           "inputs"_a)
+      .def(
+          "run_chunks",
+          [](PyStream& self, nb::handle feeds) {
+            return call(*self.owner, feeds,
+                        [&](const Inputs& inputs, OutputSink& sink) { self.stream.run_chunks(inputs, sink); });
+          },
+          "inputs"_a)
+      .def("finish",
+           [](PyStream& self) {
+             return Results(self.owner->final_output_names).of([&](OutputSink& sink) { self.stream.finish(sink); });
+           })
+      .def("snapshot",
+           [](const PyStream& self) {
+             const std::vector<std::byte> bytes = self.stream.snapshot();
+             return nb::bytes(bytes.data(), bytes.size());
+           })
       .def_prop_ro("state", [](nb::handle self) { return nb::module_::import_("legato._states").attr("States")(self); })
       .def(
           "reset",
@@ -183,9 +240,17 @@ nb::dict run_streams(const PyProgram& self, const nb::iterable& streams, nb::han
       throw Error("item " + std::to_string(list.size()) + " of the streams is not a Stream");
     list.push_back(&nb::cast<PyStream&>(stream).stream);
   }
-  return Call(self, feeds).run([&](const Inputs& inputs, OutputSink& sink) {
-    self.program.run_streams(list, inputs, sink);
-  });
+  return call(
+      self, feeds, [&](const Inputs& inputs, OutputSink& sink) { self.program.run_streams(list, inputs, sink); },
+      self.has_time_axis);
+}
+
+PyStream new_stream(const std::shared_ptr<PyProgram>& self, nb::handle snapshot) {
+  if (snapshot.is_none()) return {self, self->program.stream()};
+  if (PyObject_CheckBuffer(snapshot.ptr()) == 0)
+    throw Error(std::string("a snapshot is bytes, not ") + nb::inst_name(snapshot).c_str());
+  const nb::bytes bytes(snapshot);
+  return {self, self->program.stream({static_cast<const std::byte*>(bytes.data()), bytes.size()})};
 }
 
 void define_program(nb::module_& m) {
@@ -194,13 +259,13 @@ void define_program(nb::module_& m) {
       .def_prop_ro("outputs", [](const PyProgram& self) { return self.program.outputs(); })
       .def_prop_ro("states", [](const PyProgram& self) { return self.program.states(); })
       .def_prop_ro("device", [](const PyProgram& self) { return self.program.device(); })
-      .def("stream", [](const std::shared_ptr<PyProgram>& self) { return PyStream{self, self->program.stream()}; })
+      .def_prop_ro("final_outputs", [](const PyProgram& self) { return self.program.final_outputs(); })
+      .def_prop_ro("delay", [](const PyProgram& self) { return self.program.delay(); })
+      .def("stream", new_stream, "snapshot"_a = nb::none())
       .def(
           "run",
           [](const PyProgram& self, nb::handle feeds) {
-            return Call(self, feeds).run([&](const Inputs& inputs, OutputSink& sink) {
-              self.program.run(inputs, sink);
-            });
+            return call(self, feeds, [&](const Inputs& inputs, OutputSink& sink) { self.program.run(inputs, sink); });
           },
           "inputs"_a)
       .def("run_streams", run_streams, "streams"_a, "inputs"_a);

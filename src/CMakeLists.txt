@@ -28,6 +28,7 @@ legato_add_kernels(legato ${kernels})
 target_include_directories(legato PUBLIC "${PROJECT_SOURCE_DIR}/include" PRIVATE .)
 target_compile_features(legato PUBLIC cxx_std_20)
 target_compile_definitions(legato PRIVATE LEGATO_VERSION="${PROJECT_VERSION}")
-target_link_libraries(legato PRIVATE deps::fmt deps::protozero legato_warnings)
+find_package(Threads REQUIRED)
+target_link_libraries(legato PRIVATE deps::fmt deps::protozero deps::xxhash Threads::Threads legato_warnings)
 target_precompile_headers(legato PRIVATE <fmt/format.h> <fmt/ranges.h> <algorithm> <filesystem> <functional> <map>
                           <numeric> <optional> <span> <unordered_map> <variant>)

@@ -44,6 +44,7 @@ struct Port {
   std::string name;
   DType dtype = DType::f32;
   std::optional<std::vector<Axis>> shape;  ///< Empty if even the rank is unknown.
+  std::optional<int> time_axis{};          ///< Where it has one, in a program compiled with `Options::time_axis`.
 };
 
 /// A port's type and shape, such as "float32[batch, ?, 128]".
@@ -103,6 +104,8 @@ struct Options {
   std::vector<StatePair> state{};
   /// Find the pairs by name, shape and data flow instead.
   bool auto_state = false;
+  /// Makes a model for whole sequences take chunks of any length, along these axes of these inputs.
+  std::map<std::string, int> time_axis{};
 };
 
 struct NamedInput {
@@ -151,7 +154,7 @@ class Outputs {
 };
 
 /// Says where each output goes. It is asked in order: before the computation, or after it if tensor
-/// data decides the shapes.
+/// data decides the shapes. Its numbers are those of `Program::outputs`, or at a finish of `Program::final_outputs`.
 class OutputSink {
  public:
   virtual ~OutputSink() = default;
@@ -161,6 +164,7 @@ class OutputSink {
 };
 
 /// Scratch memory and bound plans for one call at a time. Calls without one use their thread's.
+/// Calls with one stay on the caller's thread, and are safe on an audio thread.
 class Workspace {
  public:
   Workspace(Workspace&&) noexcept;
@@ -188,10 +192,24 @@ class Stream {
   void run(const Inputs& inputs, std::span<const OutputBuffer> outputs, Workspace* workspace = nullptr);
   void run(const Inputs& inputs, OutputSink& outputs, Workspace* workspace = nullptr);
 
+  /// Takes consecutive steps in one call, sooner than one by one. Axis 0 of every input and output is the step.
+  Outputs run_chunks(const Inputs& inputs);
+  void run_chunks(const Inputs& inputs, OutputSink& outputs);
+
+  /// Ends a sequence of a program with a time axis, and starts the next. It gives what look-ahead held
+  /// back, and the outputs that describe the sequence's end. Other programs have none of those.
+  Outputs finish();
+  void finish(OutputSink& outputs);
+
+  /// Bytes from which `Program::stream` carries on exactly, in any process.
+  std::vector<std::byte> snapshot() const;
+
   /// The names of the states.
   std::vector<std::string> states() const;
   /// A copy of a state, in the model's own layout.
   Tensor state(std::string_view name) const;
+  /// Likewise, into a buffer of exactly its type and size.
+  void read_state(std::string_view name, const OutputBuffer& buffer) const;
   /// Takes a tensor of the state's shape, or a flat one of the same length.
   void set_state(std::string_view name, const TensorView& value);
   void reset(std::string_view name);
@@ -214,10 +232,16 @@ class Program {
   const std::vector<Port>& inputs() const;
   const std::vector<Port>& outputs() const;
   const std::vector<Port>& states() const;
+  /// What `Stream::finish` gives. With a time axis, `outputs` has only those of them that run along time.
+  const std::vector<Port>& final_outputs() const;
+  /// The input frames that go in before every output has begun, in a program with a time axis.
+  Index delay() const;
   /// The device and what it runs on, such as "cpu (avx512)".
   std::string device() const;
 
   Stream stream() const;
+  /// Throws unless the snapshot is whole, and is of the same model with the same constants, states and time axes.
+  Stream stream(std::span<const std::byte> snapshot) const;
 
   /// Runs a program that has no state.
   Outputs run(const Inputs& inputs) const;
@@ -226,6 +250,9 @@ class Program {
 
   /// Advances each of the streams by one step. Axis 0 of every input and output is the stream.
   Outputs run_streams(std::span<Stream* const> streams, const Inputs& inputs) const;
+  /// With a time axis, streams of different ages give different lengths, so each has outputs of its own.
+  std::vector<Outputs> run_streams_apart(std::span<Stream* const> streams, const Inputs& inputs) const;
+  /// Either of those. With a time axis, the sink is asked for all outputs of one stream after another.
   void run_streams(std::span<Stream* const> streams, const Inputs& inputs, OutputSink& outputs,
                    Workspace* workspace = nullptr) const;
 

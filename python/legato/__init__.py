@@ -42,14 +42,18 @@ def compile(
     shapes: Mapping[str, Sequence[int | None]] | None = None,
     constants: Mapping[str, ArrayLike] | None = None,
     state: Mapping[str, str] | Literal["auto"] | None = None,
+    time_axis: Mapping[str, int] | None = None,
 ) -> Program:
     """Compile a model, or whatever `load` takes, for a device.
 
     `threads` is the most that one call may use. `shapes` fixes open axes; None leaves one open.
     `constants` fixes inputs. `state` maps each input that is a state to the output that updates it.
+    `time_axis` makes a model for whole sequences take chunks of any length, along these axes of these inputs.
     """
     if isinstance(state, str) and state != "auto":
         raise Error(f"state must be 'auto' or a mapping from inputs to outputs, not {state!r}")
+    if time_axis is not None and not isinstance(time_axis, Mapping):
+        raise Error(f"time_axis must map inputs to axes, as in {{'input': 2}}, not be {time_axis!r}")
     return _core.compile_model(
         model if isinstance(model, Model) else load(model),
         device,
@@ -59,4 +63,5 @@ def compile(
         dict(constants or {}),
         {} if isinstance(state, str) else dict(state or {}),
         isinstance(state, str),
+        dict(time_axis or {}),
     )

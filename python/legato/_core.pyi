@@ -26,6 +26,10 @@ class Port:
     def shape(self) -> tuple[int | str | None, ...] | None:
         """An open axis is its name, or None. The whole is None if even the rank is unknown."""
 
+    @property
+    def time_axis(self) -> int | None:
+        """Where it has one, in a program compiled with `time_axis`."""
+
 class Model:
     """A graph as its file describes it."""
 
@@ -44,6 +48,15 @@ class Stream:
 
     def run(self, inputs: _Inputs) -> _Outputs:
         """Advance by one step, and return fresh arrays in the model's output order."""
+    def run_chunks(self, inputs: _Inputs) -> _Outputs:
+        """Take consecutive steps in one call. Axis 0 of every array is the step."""
+
+    def finish(self) -> _Outputs:
+        """End the sequence: return what look-ahead held back, and the outputs that describe the end."""
+
+    def snapshot(self) -> bytes:
+        """Bytes from which `Program.stream` carries on exactly, in any process."""
+
     @property
     def state(self) -> States: ...
     def reset(self, name: str | None = None) -> None:
@@ -64,11 +77,24 @@ class Program:
     @property
     def device(self) -> str:
         """The device and what it runs on, such as "cpu (avx512)"."""
-    def stream(self) -> Stream: ...
+    @property
+    def final_outputs(self) -> list[Port]:
+        """What `Stream.finish` gives."""
+
+    @property
+    def delay(self) -> int:
+        """With a time axis, the input frames that go in before every output has begun."""
+
+    def stream(self, snapshot: bytes | bytearray | memoryview | None = None) -> Stream:
+        """A new stream, or one that carries on from a snapshot."""
+
     def run(self, inputs: _Inputs) -> _Outputs:
         """Run a program that has no state."""
-    def run_streams(self, streams: Iterable[Stream], inputs: _Inputs) -> _Outputs:
-        """Advance each stream by one step. Axis 0 of every array is the stream."""
+    def run_streams(self, streams: Iterable[Stream], inputs: _Inputs) -> dict[str, Any]:
+        """Advance each stream by one step. Axis 0 of every array is the stream.
+
+        With a time axis, each output is a list with an array for each stream.
+        """
 
 def devices() -> list[str]:
     """The devices that work on this machine."""
@@ -90,5 +116,6 @@ def compile_model(
     constants: dict[str, ArrayLike],
     state: dict[str, str],
     auto_state: bool,
+    time_axis: dict[str, int],
     /,
 ) -> Program: ...

@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "graph/elements.hpp"
+#include "graph/pace.hpp"
 
 namespace legato {
 
@@ -20,6 +21,12 @@ Extents symbol_values(const TensorView& input) {
 Index Assumptions::ask(const Dim& expression, bool is_condition) {
   if (expression.is_constant()) return expression.value();
   require(!is_late(expression), "it needs a size that depends on tensor data to be known beforehand");
+  if (is_timed(expression)) {
+    const Pace pace(expression, expression.last_symbol());
+    require(pace.growth() == 0 && pace.period() == 1,
+            "it cannot stream: what it does depends on the length of the whole sequence");
+    return pace(0);
+  }
   const auto known = std::ranges::find(guards_, expression, &Guard::expression);
   if (known != guards_.end()) return known->value;
   return guards_.emplace_back(Guard{expression, answer_(expression, is_condition)}).value;

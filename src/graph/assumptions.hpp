@@ -21,6 +21,14 @@ class Assumptions {
   /// Symbols from `first_late` on are for what only a run can tell.
   Assumptions(Answer answer, int first_late) : answer_(std::move(answer)), first_late_(first_late), next_(first_late) {}
 
+  /// Questions about this length, the highest of the symbols, get the answer for any long sequence and leave no guard.
+  void take_as_endless(const Dim& time, bool was_exported_at_one_length) {
+    time_symbol_ = time.last_symbol();
+    has_baked_time_ = was_exported_at_one_length;
+  }
+  /// Whether a size runs along time, for which the file's own shapes hold a number.
+  bool is_baked(const Dim& size) const { return has_baked_time_ && is_timed(size); }
+
   bool holds(const Dim& condition) { return ask(condition, true) != 0; }
   Index fix(const Dim& size) { return ask(size, false); }
   /// The elements of a value that follows from constants, shapes and small inputs.
@@ -36,6 +44,7 @@ class Assumptions {
   const std::vector<Guard>& guards() const { return guards_; }
 
  private:
+  bool is_timed(const Dim& size) const { return time_symbol_ == size.last_symbol(); }
   Index ask(const Dim& expression, bool is_condition);
   Tensor read(const op::Input& input);
 
@@ -43,6 +52,8 @@ class Assumptions {
   int first_late_, next_;
   Index unrolling_left_ = 2048;
   std::vector<Guard> guards_;
+  std::optional<int> time_symbol_;
+  bool has_baked_time_ = false;
 };
 
 /// The most elements of an input that a graph or a plan can be specialised on.

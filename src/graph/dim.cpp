@@ -4,6 +4,7 @@
 #include <climits>
 #include <cmath>
 #include <limits>
+#include <numeric>
 
 namespace legato {
 
@@ -17,6 +18,7 @@ struct Dim::Atom {
   std::uint64_t hash = 0;
   int first_symbol = INT_MAX, last_symbol = -1;
   int size = 1;  // Of the expression written out, up to a cap.
+  Index period = 1;
 };
 
 struct Dim::Term {
@@ -98,6 +100,10 @@ Dim::Dim(Atom atom) {
   for (const Dim* operand : {&atom.a, &atom.b})
     for (const Term& term : operand->terms())
       for (const auto& factor : term.factors) atom.size = std::min(atom.size + factor->size, kMaxSizeToInspect);
+  atom.period = std::min(std::lcm(atom.a.period(), atom.b.period()), kMaxOpenAxis);
+  if (atom.kind == Atom::quotient && atom.b.is_constant())
+    atom.period =
+        std::min(atom.period * std::abs(std::clamp(atom.b.constant_, -kMaxOpenAxis, kMaxOpenAxis)), kMaxOpenAxis);
   terms_ = std::make_shared<const std::vector<Term>>(1, Term{1, {std::make_shared<const Atom>(std::move(atom))}});
 }
 
@@ -159,6 +165,13 @@ bool Dim::grows_with(int symbol) const {
     return atom->size == kMaxSizeToInspect || atom->a.grows_with(symbol) || atom->b.grows_with(symbol);
   };
   return std::ranges::any_of(terms(), [&](const Term& term) { return std::ranges::any_of(term.factors, grows); });
+}
+
+Index Dim::period() const {
+  Index period = 1;
+  for (const Term& term : terms())
+    for (const auto& atom : term.factors) period = std::min(std::lcm(period, atom->period), kMaxOpenAxis);
+  return period;
 }
 
 Index Dim::evaluate(Symbols& symbols) const {
@@ -241,8 +254,12 @@ bool operator==(const Dim& a, const Dim& b) {
 
 Dim floor_div(const Dim& a, const Dim& b) {
   if (a.is_constant() && b.is_constant()) return quotient(a.constant_, b.constant_);
-  if (a == b) return 1;
+  
   require(b != 0, "a size is divided by zero");
+  if (!a.is_constant() && a.terms().size() == b.terms().size()) {
+    const Index times = quotient(a.terms().front().coefficient, b.terms().front().coefficient);
+    if (a == b * times) return times;
+  }
 
   // Terms that a single-term divisor goes into exactly come out of the quotient.
   std::vector<Term> whole;

@@ -36,6 +36,8 @@ class Dim {
   int last_symbol() const;
   /// Whether it depends on `symbol` other than by broadcasting against it.
   bool grows_with(int symbol) const;
+  /// A step of the symbols that all its divisions by numbers go into evenly, up to a cap of `kMaxOpenAxis`.
+  Index period() const;
   Index evaluate(Symbols& symbols) const;
 
   friend Dim operator+(const Dim& a, const Dim& b);

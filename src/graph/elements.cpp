@@ -54,11 +54,12 @@ void copy_elements(DType dtype, std::span<const Index> extents, const std::byte*
   }
   constexpr std::array kBySize{copy_line<1>, copy_line<2>, copy_line<4>, copy_line<8>};
   const auto copy = kBySize.at(std::countr_zero(size_of(dtype)));
-  const std::size_t last = extents.size() - 1;
-  for_each_index(extents.first(last), [&](const Extents& index) {
-    copy(extents[last], from + dot(index, from_strides) * size, from_strides[last], to + dot(index, to_strides) * size,
-         to_strides[last]);
-  });
+  const auto copy_from = [&](const auto& self, std::size_t axis, const std::byte* source, std::byte* target) -> void {
+    if (axis + 1 == extents.size()) return copy(extents[axis], source, from_strides[axis], target, to_strides[axis]);
+    for (Index i = 0; i < extents[axis]; ++i)
+      self(self, axis + 1, source + i * from_strides[axis] * size, target + i * to_strides[axis] * size);
+  };
+  copy_from(copy_from, 0, from, to);
 }
 
 Tensor strided_copy(const Tensor& source, const Extents& shape, const Extents& strides, Index offset) {

@@ -25,7 +25,7 @@ inline Index dot(std::span<const Index> index, std::span<const Index> strides) {
   return std::inner_product(index.begin(), index.end(), strides.begin(), Index{0});
 }
 
-/// Copies a box of elements between two strided layouts.
+/// Copies a box of elements between two strided layouts, without allocating.
 void copy_elements(DType dtype, std::span<const Index> extents, const std::byte* from,
                    std::span<const Index> from_strides, std::byte* to, std::span<const Index> to_strides);
 

@@ -19,7 +19,7 @@ namespace legato {
 
 using Op = std::variant<op::Input, op::Constant, op::Dims, op::Iota, op::Random,              //
                         op::Unary, op::Binary, op::Select, op::Cast, op::BitCast,             //
-                        op::Reshape, op::Transpose, op::Broadcast, op::Slice,                 //
+                        op::Reshape, op::Transpose, op::Broadcast, op::Slice, op::Frames,     //
                         op::Concat, op::Pad, op::Gather, op::ScatterND,                       //
                         op::MatMul, op::Conv, op::ConvTranspose, op::Pool, op::Dft, op::Det,  //
                         op::Reduce, op::ArgReduce, op::CumSum, op::Softmax, op::Normalize,    //

@@ -14,6 +14,7 @@ class detail::Source {
 
   std::string name;  ///< For messages.
   std::vector<Port> inputs, outputs;
+  std::uint64_t fingerprint = 0;  ///< Of the files that it was read from.
 
   virtual std::map<std::string, int> operators() const = 0;
   virtual std::vector<NodeInfo> nodes() const = 0;

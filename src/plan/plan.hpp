@@ -30,13 +30,14 @@ class Plan {
   /// One object, unless a state changes shape. Even then both give an element the same place.
   std::shared_ptr<const StateLayout> state, next_state;
   Index scratch_bytes = 0;
+  Index work = 0;  ///< Roughly, in multiply-adds.
   /// Whether some values of the inputs, such as an index out of range, can make it throw.
   bool may_fail = true;
 
   void set_states(std::span<const Type> now, std::span<const Type> next,
-                  std::span<const std::optional<int>> innermost = {}) {
-    state = std::make_shared<const StateLayout>(now, next, innermost);
-    next_state = std::ranges::equal(now, next) ? state : std::make_shared<const StateLayout>(next, now, innermost);
+                  std::span<const StateLayout::Choice> choices = {}) {
+    state = std::make_shared<const StateLayout>(now, next, choices);
+    next_state = std::ranges::equal(now, next) ? state : std::make_shared<const StateLayout>(next, now, choices);
   }
 };
 

@@ -108,28 +108,21 @@ bool is_fourier_basis(const Elements<float>& weights, Index length, Index bins) 
 /// Exporters without an STFT operator store its basis as convolution weights, which outweigh many a small model.
 Value* conv_as_dft(Builder& b, Value* y) {
   constexpr Index kShortest = 128;
-  constexpr Index kMostOverlap = 32;
+
   const auto* conv = y->made_by<op::Conv>();
   if (!conv || conv->windows.size() != 1 || conv->groups != 1 || y->dtype() != DType::f32) return nullptr;
   const op::Window& window = conv->windows.front();
   const Index bins = window.size / 2 + 1;
   Value* weights = y->input(1);
-  if (window.size < kShortest || window.size % 8 != 0 || window.size / kMostOverlap > window.stride ||
-      window.dilation != 1 || window.before.lowest() < 0 || !weights->is_constant() ||
-      weights->shape() != Shape{2 * bins, 1, window.size} ||
+  if (window.size < kShortest || window.size % 8 != 0 || window.dilation != 1 || window.before.lowest() < 0 ||
+      !weights->is_constant() || weights->shape() != Shape{2 * bins, 1, window.size} ||
       !is_fourier_basis(Elements<float>(weights->tensor()), window.size, bins))
     return nullptr;
 
-  // A frame is a run of whole hops, so shifted views of the hops make up all frames.
-  const Index hops_per_frame = ceil_div(window.size, window.stride).value();
-  const Dim hop_count = window.count + hops_per_frame - 1;
-  const Dim end = hop_count * window.stride;
   Value* signal = b.remove_axis(y->input(0), -2);
+  const Dim end = (window.count - 1) * window.stride + window.size;
   signal = b.pad(signal, -1, window.before, max(end - window.before - signal->dim(-1), 0));
-  Value* hops = split_axis(b, b.slice(signal, -1, 0, end), -1, hop_count, window.stride);
-  Values parts;
-  for (Index i = 0; i < hops_per_frame; ++i) parts.push_back(b.slice(hops, -2, i, window.count));
-  Value* frames = b.slice(b.concat(parts, -1), -1, 0, window.size);
+  Value* frames = b.make(op::Frames(signal->rank() - 1, window.count, window.size, window.stride), {signal});
   Value* windowed = b.mul(frames, b.reshape(b.slice(weights, 0, 0, 1), {window.size}));
   Value* planes = Fourier(b, false).transform(b.insert_axis(windowed, -2), bins);
   return join_axes(b, b.move_axis(planes, -3, -1), -3);

@@ -1,6 +1,7 @@
 // The public classes, as thin shells over the engine.
 #include "runtime/find_state.hpp"
 #include "runtime/scratch.hpp"
+#include "runtime/snapshot.hpp"
 
 namespace legato {
 namespace {
@@ -17,11 +18,27 @@ class FreshTensors final : public OutputSink {
     return entries_.back().tensor.data();
   }
   Outputs take() { return Outputs(std::move(entries_)); }
+  std::vector<Outputs> take_apart(std::size_t streams) {
+    std::vector<Outputs> all;
+    auto next = std::make_move_iterator(entries_.begin());
+    for (; all.size() < streams; next += std::ssize(ports_))
+      all.emplace_back(std::vector(next, next + std::ssize(ports_)));
+    return all;
+  }
 
  private:
   std::span<const Port> ports_;
   std::vector<Outputs::Entry> entries_;
 };
+
+void* checked_place(const OutputBuffer& buffer, const TensorView& result, std::string_view kind,
+                    std::string_view name) {
+  require(
+      buffer.dtype == result.dtype && std::cmp_equal(buffer.size, result.size()) && (buffer.data || buffer.size == 0),
+      "{} '{}' is {}, but its buffer holds {} elements of {}", kind, name, result, buffer.data ? buffer.size : 0,
+      buffer.dtype);
+  return buffer.data;
+}
 
 class CallersBuffers final : public OutputSink {
  public:
@@ -32,12 +49,7 @@ class CallersBuffers final : public OutputSink {
   }
 
   void* place(std::size_t output, DType dtype, std::span<const Index> shape) override {
-    const OutputBuffer& buffer = buffers_[output];
-    const TensorView result(dtype, shape, nullptr);
-    require(buffer.dtype == dtype && std::cmp_equal(buffer.size, result.size()) && (buffer.data || buffer.size == 0),
-            "output '{}' is {}, but its buffer holds {} elements of {}", ports_[output].name, result,
-            buffer.data ? buffer.size : 0, buffer.dtype);
-    return buffer.data;
+    return checked_place(buffers_[output], {dtype, shape, nullptr}, "output", ports_[output].name);
   }
 
  private:
@@ -131,6 +143,29 @@ void Stream::run(const Inputs& inputs, OutputSink& outputs, Workspace* workspace
   Workspace::or_this_threads(workspace).run(held().engine(), &held(), inputs, outputs);
 }
 
+Outputs Stream::run_chunks(const Inputs& inputs) {
+  FreshTensors outputs(held().engine().signature().outputs);
+  run_chunks(inputs, outputs);
+  return outputs.take();
+}
+
+void Stream::run_chunks(const Inputs& inputs, OutputSink& outputs) {
+  Scratch::of_this_thread().run_chunks(held(), inputs, outputs);
+}
+
+Outputs Stream::finish() {
+  FreshTensors outputs(held().engine().signature().final_outputs);
+  finish(outputs);
+  return outputs.take();
+}
+
+void Stream::finish(OutputSink& outputs) { Scratch::of_this_thread().finish(held(), outputs); }
+
+std::vector<std::byte> Stream::snapshot() const {
+  const Claim claim(held());
+  return take_snapshot(held());
+}
+
 std::vector<std::string> Stream::states() const {
   std::vector<std::string> names;
   for (const Port& port : held().engine().signature().states) names.push_back(port.name);
@@ -140,6 +175,12 @@ std::vector<std::string> Stream::states() const {
 Tensor Stream::state(std::string_view name) const {
   const Claim claim(held());
   return held().read(find_state(held(), name));
+}
+
+void Stream::read_state(std::string_view name, const OutputBuffer& buffer) const {
+  const Claim claim(held());
+  const std::size_t state = find_state(held(), name);
+  held().read(state, checked_place(buffer, held().describe(state), "state", name));
 }
 
 void Stream::set_state(std::string_view name, const TensorView& value) {
@@ -154,15 +195,23 @@ void Stream::reset(std::string_view name) {
 
 void Stream::reset() {
   const Claim claim(held());
-  for (std::size_t i = 0; i < held().engine().signature().states.size(); ++i) held().reset(i);
+  held().reset_from(0);
 }
 
 const std::vector<Port>& Program::inputs() const { return engine_->signature().inputs; }
 const std::vector<Port>& Program::outputs() const { return engine_->signature().outputs; }
 const std::vector<Port>& Program::states() const { return engine_->signature().states; }
+const std::vector<Port>& Program::final_outputs() const { return engine_->signature().final_outputs; }
+Index Program::delay() const { return engine_->delay(); }
 std::string Program::device() const { return engine_->device(); }
 
 Stream Program::stream() const { return Stream(std::make_unique<detail::StreamState>(engine_)); }
+
+Stream Program::stream(std::span<const std::byte> snapshot) const {
+  Stream restored = stream();
+  restore_snapshot(restored.held(), snapshot);
+  return restored;
+}
 
 Outputs Program::run(const Inputs& inputs) const {
   FreshTensors results(outputs());
@@ -179,7 +228,15 @@ void Program::run(const Inputs& inputs, OutputSink& outputs, Workspace* workspac
   Workspace::or_this_threads(workspace).run(*engine_, nullptr, inputs, outputs);
 }
 
+std::vector<Outputs> Program::run_streams_apart(std::span<Stream* const> streams, const Inputs& inputs) const {
+  require(engine_->timeline() != nullptr, "the program has no time axis, so its streams run through run_streams");
+  FreshTensors results(outputs());
+  run_streams(streams, inputs, results);
+  return results.take_apart(streams.size());
+}
+
 Outputs Program::run_streams(std::span<Stream* const> streams, const Inputs& inputs) const {
+  require(engine_->timeline() == nullptr, "the program has a time axis, so its streams run through run_streams_apart");
   FreshTensors results(outputs());
   run_streams(streams, inputs, results);
   return results.take();

@@ -34,30 +34,35 @@ void require_next_state(const Port& state, const Extents& shape) {
   if (!fits(state, shape)) fail("state '{}' is {}, but would become {}", state.name, to_string(state), shape);
 }
 
-bool Binding::accepts(std::span<const TensorView> tensors) const {
-  return std::ranges::equal(inputs, tensors, [](const Array& array, const TensorView& tensor) {
-    return array.dtype == tensor.dtype &&
-           std::ranges::equal(array.shape, tensor.shape, [](Index a, Index b) { return a == b; }) &&
-           (array.contents.empty() ||
-            (tensor.data != nullptr && std::memcmp(array.contents.data(), tensor.data, array.bytes) == 0));
-  });
+bool Binding::accepts(const Call& call) const {
+  return end_ == call.end && std::ranges::equal(timing_, call.timing) &&
+         std::ranges::equal(inputs, call.inputs, [](const Array& array, const TensorView& tensor) {
+           return array.dtype == tensor.dtype &&
+                  std::ranges::equal(array.shape, tensor.shape, [](Index a, Index b) { return a == b; }) &&
+                  (array.contents.empty() ||
+                   (tensor.data != nullptr && std::memcmp(array.contents.data(), tensor.data, array.bytes) == 0));
+         });
 }
 
 namespace detail {
 
 Engine::Engine(const Model& model, const Options& options)
-    : signature_(model.source(), options), device_(open_device(options.device)) {
+    : signature_(model.source(), options),
+      device_(open_device(options.device)),
+      threads_(options.threads),
+      // Chunks that a stride does not divide take their plans in turn.
+      bindings_(signature_.time() ? 256 : 32) {
   std::optional<Trace> trace = signature_.probe();
   const bool has_one_variant = trace && trace->guards.empty();
   sizings_ = size_states(signature_, trace);
-  if (has_one_variant) learn_outputs(*trace);
-  if (trace) variants_.add(lower(std::move(*trace)));
+  if (trace && (has_one_variant || signature_.time())) learn_outputs(*trace);
+  if (signature_.time()) stream_along_time(std::move(trace));
+  else if (trace) variants_.add(lower(std::move(*trace)));
 
-  Symbols symbols;
-  std::vector<Type> states;
-  for (std::size_t i = 0; i < sizings_.size(); ++i) states.push_back(initial_type(i, symbols));
-  initial_layout_ = std::make_shared<const StateLayout>(states);
-  if (has_one_variant) bind_only_call();
+  Symbols unset;
+  initial_layout_ = unset_layout_ = std::make_shared<const StateLayout>(initial_types(unset));
+  if (streamed_) bind_usual_step();
+  else if (has_one_variant) bind_only_call();
 }
 
 /// Where there is only one kind of call, even the first finds its plan ready.
@@ -69,7 +74,7 @@ void Engine::bind_only_call() {
     if (!shape || (!is_float(input.dtype) && element_count(*shape) <= kMaxSmallInput)) return;
     inputs.emplace_back(input.dtype, shapes.emplace_back(std::move(*shape)), nullptr);
   }
-  bind(inputs, initial_layout_->types());
+  bind({inputs}, initial_layout_->types());
 }
 
 void Engine::learn_outputs(const Trace& trace) {
@@ -85,6 +90,7 @@ void Engine::learn_outputs(const Trace& trace) {
 std::shared_ptr<Variant> Engine::lower(Trace trace) const {
   auto variant = std::make_shared<Variant>(Variant{std::move(trace.guards)});
   const Dim streams = signature_.stream_count();
+  variant->outputs = static_cast<int>(trace.graph.outputs.size());
   trace.graph.prune();
   if (Routine::is_needed_for(trace.graph))
     variant->routine =
@@ -96,6 +102,17 @@ std::shared_ptr<Variant> Engine::lower(Trace trace) const {
 std::shared_ptr<const StateLayout> Engine::initial_layout() const {
   const std::scoped_lock lock(mutex_);
   return initial_layout_;
+}
+
+void Engine::expect(const Binding& binding) const {
+  const std::scoped_lock lock(mutex_);
+  initial_layout_ = binding.state;
+}
+
+std::vector<Type> Engine::initial_types(Symbols& symbols) const {
+  std::vector<Type> types;
+  for (std::size_t i = 0; i < sizings_.size(); ++i) types.push_back(initial_type(i, symbols));
+  return types;
 }
 
 Type Engine::initial_type(std::size_t state, Symbols& symbols) const {
@@ -116,16 +133,16 @@ std::shared_ptr<Variant> Engine::variant_for(Symbols& symbols) const {
                                [&] { return lower(trace_for(symbols)); });
 }
 
-Regions Engine::regions_for(Index streams) const {
-  return {static_cast<int>(signature_.inputs.size()), static_cast<int>(signature_.outputs.size()),
-          static_cast<int>(streams)};
+Regions Engine::regions_for(const Variant& variant, Index streams) const {
+  return {static_cast<int>(signature_.inputs.size()), variant.outputs, static_cast<int>(streams)};
 }
 
 void Engine::add_plan(Binding& binding, Types states) const {
   Executable& executable = *binding.variant_->executable;
   try {
-    binding.plans_[0] = executable.bind(binding.symbols_, regions_for(1), states);
+    binding.plans_[0] = executable.bind(binding.symbols_, regions_for(*binding.variant_, 1), states);
   } catch (const Error&) {
+    if (streamed_) throw;
     // The graph as imported says the same in the model's own nodes and shapes.
     Graph plain = trace_for(binding.symbols_).graph;
     plain.prune();
@@ -134,7 +151,7 @@ void Engine::add_plan(Binding& binding, Types states) const {
   }
   binding.is_bound_[0] = true;
   const Plan& plan = binding.plan();
-  for (std::size_t i = 0; i < states.size(); ++i)
+  for (std::size_t i = 0; i < signature_.states.size(); ++i)
     require_next_state(signature_.states[i], plan.next_state->slots[i].shape);
 
   binding.state = plan.state;
@@ -147,11 +164,13 @@ void Engine::add_plan(Binding& binding, Types states) const {
   }
 }
 
-std::shared_ptr<const Binding> Engine::new_binding(std::span<const TensorView> inputs, Types states,
-                                                   Symbols symbols) const {
+std::shared_ptr<const Binding> Engine::new_binding(const Call& call, Types states, Symbols symbols) const {
+  const std::span<const TensorView> inputs = call.inputs;
   signature_.read_states(states, symbols);
   const std::shared_ptr<Binding> binding(new Binding(std::move(symbols)));
-  binding->variant_ = variant_for(binding->symbols_);
+  binding->timing_.assign(call.timing.begin(), call.timing.end());
+  binding->end_ = call.end;
+  binding->variant_ = streamed_ ? timed_variant(call, states, binding->symbols_) : variant_for(binding->symbols_);
   if (binding->routine()) binding->state = std::make_shared<const StateLayout>(states);
   else add_plan(*binding, states);
 
@@ -163,17 +182,19 @@ std::shared_ptr<const Binding> Engine::new_binding(std::span<const TensorView> i
             signature_.inputs[i].name);
     array.contents.assign(data, data + array.bytes);
   }
-  if (has_types(*initial_layout_, states) && binding->state->bytes == initial_layout_->bytes)
+  if (!call.end && has_types(*initial_layout_, states) && binding->state->bytes == initial_layout_->bytes)
     initial_layout_ = binding->state;
   return binding;
 }
 
-std::shared_ptr<const Binding> Engine::bind(std::span<const TensorView> inputs, Types states) const {
+std::shared_ptr<const Binding> Engine::bind(const Call& call, Types states) const {
+  const std::span<const TensorView> inputs = call.inputs;
   const auto describe_call = [&] {
+    if (call.end) return fmt::format("at the end of {} frames", *call.end);
     std::vector<std::string> parts;
     for (std::size_t i = 0; i < inputs.size(); ++i)
       parts.push_back(fmt::format("'{}' as {}", signature_.inputs[i].name, inputs[i]));
-    for (std::size_t i = 0; i < states.size(); ++i)
+    for (std::size_t i = 0; i < signature_.states.size(); ++i)
       if (!fixed_shape(signature_.states[i]))
         parts.push_back(fmt::format("state '{}' as {}", signature_.states[i].name, states[i]));
     constexpr std::size_t kMostListed = 5;  // A decoder's dozens of caches would bury the cause.
@@ -185,10 +206,10 @@ std::shared_ptr<const Binding> Engine::bind(std::span<const TensorView> inputs, 
   };
   const std::scoped_lock lock(mutex_);
   return bindings_.find_or_add(
-      [&](const auto& binding) { return binding->accepts(inputs) && has_types(*binding->state, states); },
+      [&](const auto& binding) { return binding->accepts(call) && has_types(*binding->state, states); },
       [&] {
         Symbols symbols = signature_.read_inputs(inputs);
-        return within(describe_call, [&] { return new_binding(inputs, states, std::move(symbols)); });
+        return within(describe_call, [&] { return new_binding(call, states, std::move(symbols)); });
       });
 }
 
@@ -199,12 +220,21 @@ const Plan& Engine::plan(const Binding& binding, Index streams) const {
     if (!binding.plans_.at(level)) {
       Symbols symbols = binding.symbols_;
       symbols.set(signature_.stream_symbol(), streams);
-      binding.plans_.at(level) =
-          binding.variant_->executable->bind(symbols, regions_for(streams), binding.plan().state->types());
+      binding.plans_.at(level) = binding.variant_->executable->bind(symbols, regions_for(*binding.variant_, streams),
+                                                                    binding.plan().state->types());
       binding.is_bound_.at(level).store(true, std::memory_order_release);
     }
   }
   return *binding.plans_.at(level);
+}
+
+const ChunkPlan& Engine::chunk_plan(const Binding& binding) const {
+  const std::scoped_lock lock(mutex_);
+  if (binding.chunk_plan_) return *binding.chunk_plan_;
+  Symbols symbols = binding.symbols_;
+  std::unique_ptr<Stages>& stages = binding.variant_->stages;
+  if (!stages) stages = std::make_unique<Stages>(trace_for(symbols).graph, signature_, *device_);
+  return *(binding.chunk_plan_ = std::make_unique<ChunkPlan>(*stages, signature_, symbols, binding.state->types()));
 }
 
 }  // namespace detail

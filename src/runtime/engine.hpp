@@ -4,6 +4,8 @@
 #include <atomic>
 #include <mutex>
 
+#include "rewrite/time_axis.hpp"
+#include "runtime/chunk_plan.hpp"
 #include "runtime/recent.hpp"
 #include "runtime/routine.hpp"
 #include "runtime/state_sizing.hpp"
@@ -16,6 +18,15 @@ struct Variant {
   // One of the two.
   std::unique_ptr<Executable> executable;
   std::unique_ptr<Routine> routine;
+  int outputs = 0;
+  std::unique_ptr<Stages> stages{};  ///< Once a call has brought many chunks.
+};
+
+/// What a call's plan depends on, besides the states' shapes.
+struct Call {
+  std::span<const TensorView> inputs;
+  std::span<const Index> timing{};  ///< The timeline's symbols.
+  std::optional<Index> end{};       ///< The sequence's length, if this is its finish.
 };
 
 /// One kind of call: certain shapes, and values of the small inputs that matter.
@@ -34,7 +45,7 @@ class Binding {
   std::shared_ptr<const StateLayout> state;
   Index largest_group = 1;
 
-  bool accepts(std::span<const TensorView> tensors) const;
+  bool accepts(const Call& call) const;
   /// Where tensor data decides shapes or the path, there is this instead of plans and known outputs.
   const Routine* routine() const { return variant_->routine.get(); }
   /// The plan for one stream.
@@ -45,7 +56,10 @@ class Binding {
   explicit Binding(Symbols symbols) : symbols_(std::move(symbols)) {}
 
   Symbols symbols_;
+  Extents timing_;
+  std::optional<Index> end_;
   std::shared_ptr<Variant> variant_;
+  mutable std::unique_ptr<ChunkPlan> chunk_plan_;
   // By the logarithm of the group's size. Each is written once, before its flag.
   mutable std::array<std::unique_ptr<Plan>, std::bit_width(std::uint64_t{kMaxGroup})> plans_;
   mutable std::array<std::atomic<bool>, std::bit_width(std::uint64_t{kMaxGroup})> is_bound_{};
@@ -58,21 +72,35 @@ class detail::Engine {
   const Signature& signature() const { return signature_; }
   std::string device() const { return device_->description(); }
 
+  /// The most that one call may use.
+  int threads() const { return threads_; }
+  /// Null, unless the program has a time axis.
+  const Timeline* timeline() const { return streamed_ ? &streamed_->timeline : nullptr; }
+  Index delay() const { return streamed_ ? streamed_->delay : 0; }
+
+  /// States are numbered with the signature's first, and then what a time axis keeps.
+  std::size_t state_count() const { return sizings_.size(); }
   /// Zeros in this layout are a new stream's states.
   std::shared_ptr<const StateLayout> initial_layout() const;
+  /// Lets the streams that are made from now on take their first step with this binding as they are.
+  void expect(const Binding& binding) const;
+  /// The shape of a state that no input has sized yet.
+  const Extents& unset_shape(std::size_t state) const { return unset_layout_->slots[state].shape; }
+  std::vector<Type> initial_types(Symbols& symbols) const;
   /// The type that a state starts with, given the symbols of a call's inputs, or unset ones.
   Type initial_type(std::size_t state, Symbols& symbols) const;
   /// Whether an axis of a state changes from step to step, and whether any is not fixed.
   bool grows(std::size_t state, int axis) const { return contains(sizings_[state].growing, axis); }
-  bool is_open(std::size_t state) const {
-    return !sizings_[state].growing.empty() || !sizings_[state].initial.is_static();
-  }
+  bool grows(std::size_t state) const { return !sizings_[state].growing.empty(); }
+  bool is_open(std::size_t state) const { return grows(state) || !sizings_[state].initial.is_static(); }
   /// Whether an axis of a state is one that the first input sets.
   bool follows_inputs(std::size_t state, int axis) const { return !sizings_[state].initial.shape[axis].is_constant(); }
 
   /// Checks a call, and finds or makes its binding. Inputs may lack data, unless their values matter.
-  std::shared_ptr<const Binding> bind(std::span<const TensorView> inputs, Types states) const;
+  std::shared_ptr<const Binding> bind(const Call& call, Types states) const;
   const Plan& plan(const Binding& binding, Index streams) const;
+  /// For a binding with a plan under which the states keep their shapes.
+  const ChunkPlan& chunk_plan(const Binding& binding) const;
 
  private:
   void learn_outputs(const Trace& trace);
@@ -81,16 +109,26 @@ class detail::Engine {
   std::shared_ptr<Variant> lower(Trace trace) const;
   Trace trace_for(Symbols& symbols) const;
   std::shared_ptr<Variant> variant_for(Symbols& symbols) const;
-  std::shared_ptr<const Binding> new_binding(std::span<const TensorView> inputs, Types states, Symbols symbols) const;
-  Regions regions_for(Index streams) const;
+  std::shared_ptr<const Binding> new_binding(const Call& call, Types states, Symbols symbols) const;
+  Regions regions_for(const Variant& variant, Index streams) const;
+
+  // In engine_time.cpp.
+  void stream_along_time(std::optional<Trace> trace);
+  void bind_usual_step();
+  std::shared_ptr<Variant> timed_variant(const Call& call, Types states, Symbols& symbols) const;
 
   Signature signature_;
   std::unique_ptr<Device> device_;
+  int threads_;
   std::vector<StateSizing> sizings_;
+  std::shared_ptr<const StateLayout> unset_layout_;
+  std::unique_ptr<Streamed> streamed_;
+  std::shared_ptr<Variant> step_;  // Of a program with a time axis.
 
   mutable std::mutex mutex_;
-  mutable Recent<std::shared_ptr<Variant>, 16> variants_;
-  mutable Recent<std::shared_ptr<const Binding>, 32> bindings_;
+  mutable std::shared_ptr<Variant> finish_;
+  mutable Recent<std::shared_ptr<Variant>> variants_{16};
+  mutable Recent<std::shared_ptr<const Binding>> bindings_;
   mutable std::shared_ptr<const StateLayout> initial_layout_;
 };
 

@@ -8,7 +8,7 @@ void OpenCall::run(const Binding& binding, StreamState* stream, std::span<const 
     require(input.data != nullptr || input.size() == 0, "input {} has no data", arguments.size());
     arguments.emplace_back(input);  // A result may be an input, whose memory the caller may offer for outputs.
   }
-  for (std::size_t i = 0; i < signature_.states.size(); ++i) arguments.push_back(stream->read(i));
+  for (const StateLayout::Slot& slot : binding.state->slots) arguments.push_back(slot.read(stream->block().data()));
   Symbols symbols = signature_.read_inputs(inputs);
   signature_.read_states(binding.state->types(), symbols);
 

@@ -6,9 +6,10 @@
 namespace legato {
 
 /// A cache of bounded size that forgets what was used longest ago.
-template <class T, std::size_t kLimit>
+template <class T>
 class Recent {
  public:
+  explicit Recent(std::size_t limit) : limit_(limit) {}
   /// The first entry that matches, or else a new one.
   template <class Matches, class Make>
   const T& find_or_add(const Matches& matches, const Make& make) {
@@ -20,11 +21,12 @@ class Recent {
   }
 
   const T& add(T entry) {
-    if (entries_.size() == kLimit) entries_.pop_back();
+    if (entries_.size() == limit_) entries_.pop_back();
     return entries_.emplace_front(std::move(entry));
   }
 
  private:
+  std::size_t limit_;
   std::list<T> entries_;
 };
 

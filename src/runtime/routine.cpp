@@ -64,7 +64,7 @@ class Stage {
   std::vector<Type> inputs_;
   Regions regions_;
   std::mutex mutex_;
-  Recent<Bound, 16> plans_;
+  Recent<Bound> plans_{16};
 };
 
 /// Sets the operator's symbols from the shapes of the tensors that they describe.

@@ -1,6 +1,7 @@
 // What a `Workspace` holds, and the calls that run in it.
 #pragma once
 
+#include "runtime/lane.hpp"
 #include "runtime/stream_state.hpp"
 
 namespace legato::detail {
@@ -16,32 +17,63 @@ class Scratch {
 
   /// One step of a stream, or a run without state if there is none.
   void run(const Engine& engine, StreamState* stream, const Inputs& inputs, OutputSink& sink);
+  void finish(StreamState& stream, OutputSink& sink);
   void run_streams(const Engine& engine, std::span<Stream* const> handles, const Inputs& inputs, OutputSink& sink);
+  void run_chunks(StreamState& stream, const Inputs& inputs, OutputSink& sink);
 
  private:
-  class Entry;
+  /// Holds the workspace for the length of a call.
+  class Entry {
+   public:
+    Entry(Scratch& scratch, const Engine& engine);
+    ~Entry() { is_in_use_.store(false, std::memory_order_release); }
+    Entry(const Entry&) = delete;
+    Entry& operator=(const Entry&) = delete;
 
+   private:
+    std::atomic<bool>& is_in_use_;
+  };
+  /// Neighbours among a call's streams that run as one.
+  struct Group {
+    const Plan* plan;
+    Index first;
+  };
+
+  void keep_ready(const std::shared_ptr<const Binding>& binding, Index streams);
   std::span<const TensorView> in_order(const Engine& engine, const Inputs& inputs);
-  void make_room(const Plan& plan);
-  /// One stream's part of inputs that have a stream axis.
-  std::span<const TensorView> share_of(std::span<const TensorView> inputs, Index stream);
+  /// Checks that the first axis of every input has this length. `what` is "streams" or "chunks".
+  static void require_stacked(const Engine& engine, std::span<const TensorView> inputs, Index count,
+                              std::string_view what);
+  /// One part of such inputs.
+  std::span<const TensorView> share_of(std::span<const TensorView> inputs, Index part);
+  const Binding& prepare(StreamState& stream, std::span<const TensorView> inputs);
+
+  /// Asks where a binding's outputs go, with a first axis of `count` if there is one.
+  void place_outputs(const Binding& binding, std::optional<Index> count, OutputSink& sink);
+  /// Steps aside the inputs if the outputs would overwrite any.
+  void place_inputs(std::span<const TensorView> inputs, OutputSink& sink);
   void run_one(const Engine& engine, const Binding& binding, StreamState* stream, std::span<const TensorView> inputs,
                OutputSink& sink);
-  /// Asks where the outputs go, and steps aside any input that they would overwrite.
-  void place(const Binding& binding, std::span<const TensorView> inputs, std::optional<Index> streams,
-             OutputSink& sink);
-  void run_group(const Binding& binding, const Plan& plan, std::span<StreamState* const> group, Index first);
-  void run_groups(const Engine& engine, std::span<StreamState* const> streams);
+
+  // In scratch_streams.cpp.
+  int choose_threads(const Engine& engine) const;
+  void form_groups(const Engine& engine, Index largest);
+  void run_group(const Group& group, Lane& lane) const;
+  static Index bytes_to_part(const Binding& binding, Index streams);
+
+  // In scratch_chunks.cpp.
+  void run_one_by_one(StreamState& stream, std::span<const TensorView> inputs, Index count, OutputSink& sink);
 
   std::shared_ptr<const Engine> engine_;  // Whose bindings these are, if any.
   std::vector<std::shared_ptr<const Binding>> bindings_;
-  AlignedBytes arena_;
+  Lane lane_;
   std::vector<std::byte> copied_inputs_;
   std::vector<TensorView> ordered_, per_stream_;
-  std::vector<const std::byte*> inputs_;
-  std::vector<std::byte*> outputs_, regions_;
+  std::vector<std::byte*> inputs_;  // Plans never write to them.
+  std::vector<std::span<std::byte>> outputs_;
   std::vector<StreamState*> streams_;
-  Extents shape_;
+  std::vector<Group> groups_;
+  Extents shape_, timing_;
   std::atomic<bool> is_in_use_ = false;
 };
 

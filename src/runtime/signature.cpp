@@ -2,7 +2,9 @@
 
 #include <set>
 
+#include "graph/builder.hpp"
 #include "graph/elements.hpp"
+#include "graph/hash.hpp"
 
 namespace legato {
 namespace {
@@ -21,6 +23,15 @@ Port with_shape(Port port, const Extents& shape) {
   for (std::size_t i = 0; i < shape.size(); ++i)
     if (shape[i] >= 0) (*port.shape)[i].size = shape[i];
   return port;
+}
+
+/// Returns the length that the axis had.
+std::optional<Index> open_time_axis(Port& port, int axis) {
+  const auto rank = static_cast<int>(axes_of(port).size());
+  require(axis >= -rank && axis < rank, "input '{}' is {}, which has no axis {} for time", port.name, to_string(port),
+          axis);
+  port.time_axis = absolute_axis(axis, rank);
+  return std::exchange(port.shape.value()[*port.time_axis].size, std::nullopt);
 }
 
 /// The value in the input's own type, and a scalar in its own rank.
@@ -103,8 +114,12 @@ Signature::Signature(std::shared_ptr<const detail::Source> source, const Options
     : source_(std::move(source)), pairs_(options.state) {
   require_valid_names(options);
   for (Port port : source_->inputs) {
+    const auto time_axis = options.time_axis.find(port.name);
+    const bool has_time = time_axis != options.time_axis.end() && (port.shape || options.shapes.contains(port.name));
+    if (has_time && port.shape) was_exported_at_one_length_ |= open_time_axis(port, time_axis->second) > 1;
     if (const auto shape = options.shapes.find(port.name); shape != options.shapes.end())
       port = with_shape(port, shape->second);
+    if (has_time) open_time_axis(port, time_axis->second);  // A chunk's shape does not bind the others.
     if (const auto constant = options.constants.find(port.name); constant != options.constants.end()) {
       constants_[port.name] = as_constant(port, constant->second);
       continue;
@@ -120,6 +135,10 @@ Signature::Signature(std::shared_ptr<const detail::Source> source, const Options
   for (const Port& port : inputs) input_symbols_.push_back(new_symbols(port, false));
   first_state_symbol_ = symbol_count_;
   for (const Port& port : states) state_symbols_.push_back(new_symbols(port, true));
+  end_of_state_symbols_ = symbol_count_;
+  if (!options.time_axis.empty()) time_ = Dim::axis(symbol_count_++, "time");
+  for (std::size_t i = 0; time_ && i < inputs.size(); ++i)
+    if (const auto axis = inputs[i].time_axis) input_symbols_[i].shape[*axis] = *time_;
 }
 
 void Signature::require_valid_names(const Options& options) const {
@@ -128,12 +147,31 @@ void Signature::require_valid_names(const Options& options) const {
     require(names.insert(port.name).second, "two inputs are called '{}'", port.name);
   for (const auto& [name, shape] : options.shapes) find_port(source_->inputs, name, "input");
   for (const auto& [name, value] : options.constants) find_port(source_->inputs, name, "input");
+  for (const auto& [name, axis] : options.time_axis) {
+    find_port(source_->inputs, name, "input");
+    require(!options.constants.contains(name) && std::ranges::count(pairs_, name, &StatePair::input) == 0,
+            "'{}' has a time axis, so it cannot be a constant or a state", name);
+  }
   for (const StatePair& pair : pairs_) {
     find_port(source_->inputs, pair.input, "input");
     find_port(source_->outputs, pair.output, "output");
     require(!options.constants.contains(pair.input), "'{}' cannot be both a constant and a state", pair.input);
     require(std::ranges::count(pairs_, pair.input, &StatePair::input) == 1, "state '{}' is given twice", pair.input);
   }
+}
+
+std::uint64_t Signature::fingerprint() const {
+  std::uint64_t hash = source_->fingerprint;
+  const auto add = [&](const std::string& text) { hash = hash_bytes(std::as_bytes(std::span(text)), hash); };
+  for (const auto& [name, tensor] : constants_) {
+    add(name);
+    hash = hash_bytes({tensor.data(), tensor.bytes()}, hash);
+  }
+  for (const Port& state : states)
+    add(state.name + '=' + std::ranges::find(pairs_, state.name, &StatePair::input)->output);
+  for (const Port& input : inputs)
+    if (input.time_axis) add(fmt::format("{}:{}", input.name, *input.time_axis));
+  return hash;
 }
 
 Signature::PortSymbols Signature::new_symbols(const Port& port, bool is_state) {
@@ -161,6 +199,7 @@ std::size_t Signature::find_input(std::string_view name) const {
 Trace Signature::trace(const Assumptions::Answer& answer) const {
   Trace trace;
   Assumptions assumptions(answer, stream_symbol() + 1);
+  if (time_) assumptions.take_as_endless(*time_, was_exported_at_one_length_);
   Values arguments(source_->inputs.size());
   const auto define = [&](const std::string& name, Op op) {
     Value* value = trace.graph.add(std::move(op), {}, fmt::format("input '{}'", name)).output();
@@ -242,15 +281,28 @@ std::optional<Trace> Signature::probe_after(std::vector<bool> answers) const {
 
 Symbols Signature::read_inputs(std::span<const TensorView> tensors) const {
   Symbols symbols;
+  std::optional<std::size_t> first_timed;
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     const TensorView& tensor = tensors[i];
     if (tensor.dtype != inputs[i].dtype || !fits(inputs[i], tensor.shape))
       fail("input '{}' must be {}, not {}", inputs[i].name, to_string(inputs[i]), tensor);
+    if (const auto axis = inputs[i].time_axis) {
+      if (!first_timed) first_timed = i;
+      require(tensor.shape[*axis] == frames_in(tensors), "input '{}' has {} frames, but '{}' has {}", inputs[i].name,
+              tensor.shape[*axis], inputs[*first_timed].name, frames_in(tensors));
+    }
     set_axes(input_symbols_[i].shape, tensor.shape, symbols);
     if (auto symbol = input_symbols_[i].first_value; symbol && tensor.data)
       for (const Index value : symbol_values(tensor)) symbols.set((*symbol)++, value);
   }
   return symbols;
+}
+
+Index Signature::frames_in(std::span<const TensorView> tensors) const {
+  for (std::size_t i = 0; i < inputs.size(); ++i)
+    if (const auto axis = inputs[i].time_axis)
+      return *axis < std::ssize(tensors[i].shape) ? std::clamp<Index>(tensors[i].shape[*axis], 0, kMaxOpenAxis) : 0;
+  return 0;
 }
 
 bool Signature::depends_on_values(std::size_t input, const Symbols& symbols) const {

@@ -12,17 +12,22 @@ struct Trace {
 };
 
 /// What a program takes, keeps and gives, once the options have had their say. Every open axis
-/// and every element of a small input has a symbol: first the inputs', then the states'.
+/// and every element of a small input has a symbol: first the inputs', then the states', then time.
 class Signature {
  public:
   Signature(std::shared_ptr<const detail::Source> source, const Options& options);
 
   std::vector<Port> inputs, outputs, states;
+  std::vector<Port> final_outputs;  ///< Of `Stream::finish`.
 
   const detail::Source& source() const { return *source_; }
+  /// Tells apart programs whose streams could not carry on from each other's states.
+  std::uint64_t fingerprint() const;
+  /// The length of the whole sequence, if the program has a time axis.
+  const std::optional<Dim>& time() const { return time_; }
   Dim stream_count() const { return Dim::axis(stream_symbol(), "streams"); }
   int stream_symbol() const { return symbol_count_; }
-  bool is_state_symbol(int symbol) const { return symbol >= first_state_symbol_ && symbol < symbol_count_; }
+  bool is_state_symbol(int symbol) const { return symbol >= first_state_symbol_ && symbol < end_of_state_symbols_; }
   bool is_late_symbol(int symbol) const { return symbol > stream_symbol(); }
 
   /// The position of an input that a call takes.
@@ -41,6 +46,8 @@ class Signature {
 
   /// Checks a call's inputs, and takes their sizes and scalar values.
   Symbols read_inputs(std::span<const TensorView> tensors) const;
+  /// The length along time of inputs that have not been checked yet.
+  Index frames_in(std::span<const TensorView> tensors) const;
   void read_states(Types types, Symbols& symbols) const;
   /// Whether any of an input's elements were read from the symbols.
   bool depends_on_values(std::size_t input, const Symbols& symbols) const;
@@ -52,6 +59,7 @@ class Signature {
   };
   PortSymbols new_symbols(const Port& port, bool is_state);
   std::optional<Trace> probe_after(std::vector<bool> answers) const;
+
   void require_valid_names(const Options& options) const;
 
   std::shared_ptr<const detail::Source> source_;
@@ -59,7 +67,9 @@ class Signature {
   std::vector<StatePair> pairs_;
   std::vector<PortSymbols> input_symbols_, state_symbols_;
   int symbol_count_ = 0;
-  int first_state_symbol_ = 0;
+  int first_state_symbol_ = 0, end_of_state_symbols_ = 0;
+  std::optional<Dim> time_;
+  bool was_exported_at_one_length_ = false;
 };
 
 /// The position of the port with this name. `kind` is "input", "output" or "state".

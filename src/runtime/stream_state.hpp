@@ -2,6 +2,7 @@
 #pragma once
 
 #include "plan/memory.hpp"
+#include "plan/per_axis.hpp"
 #include "runtime/engine.hpp"
 
 namespace legato::detail {
@@ -19,34 +20,55 @@ class StreamState {
   void release() const { is_claimed_.store(false, std::memory_order_release); }
 
   /// Finds the binding for a step, first among `known`, and brings the states into its layout.
-  const Binding& prepare(std::span<const TensorView> inputs, std::span<const std::shared_ptr<const Binding>> known) {
-    if (!binding_ || layout_ != binding_->state || !binding_->accepts(inputs)) [[unlikely]]
-      rebind(inputs, known);
+  const Binding& prepare(const Call& call, std::span<const std::shared_ptr<const Binding>> known) {
+    if (!binding_ || layout_ != binding_->state || !binding_->accepts(call)) [[unlikely]]
+      rebind(call, known);
     return *binding_;
   }
+  /// Keeps the values of the states whose shapes stay, and zeroes the others.
+  void adopt(std::shared_ptr<const StateLayout> layout);
   const Binding& binding() const { return *binding_; }
   const AlignedBytes& block() const { return block_; }
+  /// The frames of its sequence so far, in a program with a time axis.
+  Index position() const { return position_; }
+
   /// Makes what the step wrote the states.
-  void commit();
+  void commit(Index frames = 0);
   /// Ends a step that was run on copies of the states.
   void commit(std::span<const Tensor> states);
 
-  Tensor read(std::size_t state) const { return layout_->slots[state].read(block_.data()); }
+  /// A state's type and shape, without data.
+  TensorView describe(std::size_t state) const;
+  /// Whether it is still zeros, whose open axes the next input may therefore set.
+  bool is_unset(std::size_t state) const { return is_unset_[state]; }
+  void read(std::size_t state, void* elements) const;
+  Tensor read(std::size_t state) const;
   void write(std::size_t state, const TensorView& value);
   void reset(std::size_t state);
+  /// Resets the states from `first` on, and starts a new sequence.
+  void reset_from(std::size_t first);
+  /// Gives a new stream its position, and values for the states that are not to stay unset.
+  void restore(Index position, std::span<const std::optional<Tensor>> states);
+
+  /// What it takes to undo steps.
+  struct Backup {
+    std::shared_ptr<const StateLayout> layout;
+    AlignedBytes block;
+    std::vector<bool> is_unset;
+  };
+  Backup back_up() const;
+  void roll_back(Backup backup);
 
  private:
-  void rebind(std::span<const TensorView> inputs, std::span<const std::shared_ptr<const Binding>> known);
-  /// Keeps the values of the states whose shapes stay, and zeroes the others.
-  void adopt(std::shared_ptr<const StateLayout> layout);
-  void resize(std::size_t state, const Extents& shape);
-  Extents shape_for(std::size_t state, std::span<const Index> given) const;
+  void rebind(const Call& call, std::span<const std::shared_ptr<const Binding>> known);
+  void resize(std::size_t state, std::span<const Index> shape);
+  PerAxis shape_for(std::size_t state, std::span<const Index> given) const;
 
   std::shared_ptr<const Engine> engine_;
   std::shared_ptr<const Binding> binding_;
   std::shared_ptr<const StateLayout> layout_;
   AlignedBytes block_;
-  /// The states that are still zeros, whose open axes the next input may therefore set.
+  Index position_ = 0;
   std::vector<bool> is_unset_;
   bool any_unset_ = true;
   mutable std::atomic<bool> is_claimed_ = false;

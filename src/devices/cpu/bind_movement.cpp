@@ -35,6 +35,14 @@ bool Binder::bind(const op::Slice& op) {
   return define(input(0).sliced(op.axis, op.start.value(), op.count.value(), op.step));
 }
 
+bool Binder::bind(const op::Frames& op) {
+  View x = view(0);
+  const Index hop = op.count == 1 ? 0 : x.strides[op.axis] * op.hop.value();
+  x.strides = part(x.strides, 0, op.axis).append(std::array{hop}).append(part(x.strides, op.axis, x.rank()));
+  x.extents = output_extents();
+  return define(x);
+}
+
 bool Binder::bind(const op::Concat& op) {
   Mosaic result = input(0);
   for (std::size_t i = 1; i < node_->inputs.size(); ++i) result.append(input(i), op.axis);

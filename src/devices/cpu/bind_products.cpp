@@ -29,6 +29,14 @@ std::pair<Index, Index> useful_taps(const op::Window& window, Index length) {
   return {first, clamp(floor_div(window.before + length - 1, window.dilation), first, window.size - 1).value()};
 }
 
+/// The `reach` positions from each of `taps` places, side by side.
+Mosaic under_taps(const Mosaic& x, int axis, Index start, Index taps, Index dilation, Index reach) {
+  if (reach == 1) return x.sliced(axis, start, taps, dilation);
+  Mosaic result = x.sliced(axis, start, reach);
+  for (Index tap = 1; tap < taps; ++tap) result.append(x.sliced(axis, start + tap * dilation, reach), axis);
+  return result;
+}
+
 }  // namespace
 
 struct Binder::Product {
@@ -45,6 +53,8 @@ struct Binder::Product {
 void Binder::add_product(Product product, const View& result, std::vector<View> reads) {
   if (product.mode == ProductParams::dot) join_taps(product.taps, product.depth_stride);
   if (product.plain_b) reads.push_back(*product.plain_b);
+  Index work = 0;
+  for (const Tap& tap : product.taps) work += tap.depth * result.size();
   const auto encode = [product = std::move(product)](const Task& task, Encoder& encoder) {
     const View& c = task.writes[0];
     std::vector<Loop<4>> batches;
@@ -72,7 +82,8 @@ void Binder::add_product(Product product, const View& result, std::vector<View> 
                                .low = product.prepared.low,
                                .high = product.prepared.high});
   };
-  schedule_.add({.reads = std::move(reads), .writes = {result}, .encode = encode, .writes_any_rows = true});
+  schedule_.add(
+      {.reads = std::move(reads), .writes = {result}, .encode = encode, .writes_any_rows = true, .work = work});
 }
 
 bool Binder::bind(const op::MatMul&) {
@@ -114,11 +125,14 @@ View Binder::slide(const op::Windowed& op, Product& product, float padding) {
   PerAxis first_taps;
   PerAxis tap_counts;
   PerAxis sizes;
+  PerAxis dilations;
+  bool is_thinned = false;
   for (int axis = channels + 1; const op::Window& window : op.windows) {
     const Index length = padded.extents[axis];
     const auto [first, last] = useful_taps(window, length);
     const Index low = first * window.dilation - window.before.value();
-    const Index high = low + (window.count.value() - 1) * window.stride + (last - first) * window.dilation;
+    const Index reach = (window.count.value() - 1) * window.stride + 1;
+    const Index high = low + reach - 1 + (last - first) * window.dilation;
     const auto border = [&](Index width) {
       PerAxis extents = padded.extents;
       extents[axis] = std::max<Index>(width, 0);
@@ -129,7 +143,15 @@ View Binder::slide(const op::Windowed& op, Product& product, float padding) {
     longer.append(padded, axis);
     longer.append(border(high + 1 - length), axis);
     padded = std::move(longer);
-    start[axis++] = std::max<Index>(low, 0);
+    start[axis] = std::max<Index>(low, 0);
+    dilations.push_back(window.dilation);
+    // Of a long history that has to be copied, only what the taps fall on is.
+    if (!as_view(0) && last > first && window.dilation >= 2 * reach) {
+      padded = under_taps(padded, axis, std::exchange(start[axis], 0), last - first + 1,
+                          std::exchange(dilations.back(), reach), reach);
+      is_thinned = true;
+    }
+    ++axis;
     first_taps.push_back(first);
     tap_counts.push_back(last - first + 1);
     sizes.push_back(window.size);
@@ -137,15 +159,14 @@ View Binder::slide(const op::Windowed& op, Product& product, float padding) {
 
   const Axes channels_last = with_innermost(axis_range(0, source(0)->rank()), channels, channels + 1);
   View x;
-  if (padded.extents != input(0).extents) {
+  if (is_thinned || padded.extents != input(0).extents) {
     x = schedule_.materialize(padded, DType::f32, channels_last);
     // With its later users reading the bordered copy, its producer can write there in the first place.
-    if (source(0)->known == Value::at_run) input(0) = place_of(inside, x);
+    if (!is_thinned && !input(0).pieces.empty()) share_copy(0, place_of(inside, x));
   } else if (product.mode != ProductParams::dot) {
     x = with_slack(0, channels);
   } else {
-    const bool is_usable =
-        padded.is_whole() && (view(0).is_contiguous_along(channels) || view(0).size() <= kLargeOperand);
+    const bool is_usable = as_view(0) && (view(0).is_contiguous_along(channels) || view(0).size() <= kLargeOperand);
     x = is_usable ? view(0) : view_in_order(0, channels_last);
   }
   x.offset += dot(start, x.strides);
@@ -154,7 +175,7 @@ View Binder::slide(const op::Windowed& op, Product& product, float padding) {
   for (int axis = 0; axis < channels; ++axis) product.strides.push_back({x.strides[axis], 0, 0});
   for (int axis = channels + 1; const op::Window& window : op.windows) {
     product.strides.push_back({x.strides[axis] * window.stride, 0, 0});
-    tap_strides.push_back(x.strides[axis++] * window.dilation);
+    tap_strides.push_back(x.strides[axis++] * dilations[tap_strides.size()]);
   }
   const PerAxis numbering = dense_strides(sizes);
   for_each_index(tap_counts, [&](const Extents& tap) {

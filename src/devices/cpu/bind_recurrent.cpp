@@ -14,8 +14,13 @@ RecurrentParams::Cell cell_of(const op::Recurrent& layer) {
 bool Binder::bind(const op::Recurrent& op) {
   const PerAxis extents = output_extents();
   const auto prepared = lowering_.prepared.find(node_);
-  if (prepared == lowering_.prepared.end() || element_count(extents) == 0) return false;
   const int time = static_cast<int>(extents.size()) - 3;
+  if (element_count(extents) == 0 && !op.has_lengths) {  // With no steps, the states pass through.
+    for (std::size_t i = 1; i < node_->outputs.size(); ++i) define(input(op::Recurrent::hidden + i - 1), i);
+    values_[node_->outputs[0].id].extents = extents;
+    return true;
+  }
+  if (prepared == lowering_.prepared.end() || element_count(extents) == 0) return false;
   using Activation = op::Recurrent::Activation;
   const auto& [reverse, gate, candidate, output] = op.directions.front();
   RecurrentParams params{.cell = cell_of(op),
@@ -32,7 +37,7 @@ bool Binder::bind(const op::Recurrent& op) {
   if (!schedule_.buffer(x).has_slack()) x = view_in_order(op::Recurrent::projected, axis_range(0, x.rank()));
   const auto initial = [&](std::size_t i) {
     const PerAxis flat{params.batch, params.directions, params.size};
-    const auto direct = input(i).is_whole() ? view(i).reshaped(flat) : std::nullopt;
+    const auto direct = as_view(i) ? view(i).reshaped(flat) : std::nullopt;
     return direct && direct->is_contiguous_along(2) ? *direct : dense(i).refined(flat);
   };
   const bool is_lstm = op.cell == op::Recurrent::lstm;
@@ -58,6 +63,7 @@ bool Binder::bind(const op::Recurrent& op) {
     encoder.step(placed);
   };
   Task task{.reads = {x, hidden, memory}, .writes = {y, carry}, .encode = encode, .may_fail = op.has_lengths};
+  task.work = x.size() * params.size;
   if (op.has_lengths) {
     task.reads.push_back(dense(node_->inputs.size() - 1));
     task.writes.push_back(schedule_.allocate(DType::f32, carry.extents));

@@ -1,31 +1,6 @@
 #include "devices/cpu/binder.hpp"
 
 namespace legato::cpu {
-namespace {
-
-/// One stream's state, with the stream axis in front.
-View state_view(Schedule& schedule, const StateLayout& layout, int state, int region) {
-  const StateLayout::Slot& slot = layout.slots[state];
-  return schedule.add_buffer({.dtype = slot.dtype, .address = {region, slot.offset}, .state = state},
-                             joined({1}, slot.shape), joined({0}, slot.strides));
-}
-
-struct Move {
-  View from, to;
-
-  bool overwrites(const Move& other) const {
-    return to.buffer == other.from.buffer && to.range().first <= other.from.range().second &&
-           other.from.range().first <= to.range().second;
-  }
-  /// Whether it slides contiguous runs to lower addresses, which a copy can do in place.
-  bool is_shift() const {
-    return from.offset > to.offset && View{to.buffer, to.offset, from.extents, from.strides}.same_as(to) &&
-           to.is_contiguous_along(to.order().back());
-  }
-};
-
-}  // namespace
-
 Axes with_innermost(Axes order, int first, int last) {
   std::erase_if(order, [&](int axis) { return axis >= first && axis < last; });
   return joined(std::move(order), axis_range(first, last));
@@ -37,10 +12,9 @@ Binder::Binder(const Graph& graph, const BoundGraph& bound, const Lowering& lowe
       lowering_(lowering),
       plan_(plan),
       values_(graph.value_count()),
-      states_(plan.regions.streams) {
-  for (int stream = 0; stream < plan.regions.streams; ++stream)
-    for (int state = 0; state < std::ssize(plan.state->slots); ++state)
-      states_[stream].push_back(state_view(schedule_, *plan.state, state, plan.regions.state(stream)));
+      states_(plan.regions.streams),
+      slides_(plan.state->slots.size()) {
+  for (int stream = 0; stream < plan.regions.streams; ++stream) add_states(stream);
 
   for (const BoundNode& node : bound.nodes()) {
     if (lowering.absorbed.contains(node.node)) continue;
@@ -108,18 +82,31 @@ bool Binder::define(Mosaic result, std::size_t output) {
   return true;
 }
 
+std::optional<View> Binder::as_view(std::size_t i) {
+  if (const auto copy = copies_.find(source(i)); copy != copies_.end()) return copy->second;
+  if (!input(i).is_whole() || schedule_.buffer(input(i).pieces[0].view).is_ring()) return {};
+  return input(i).pieces[0].view;
+}
+
 View Binder::view(std::size_t i) {
-  return input(i).is_whole() ? input(i).pieces[0].view : view_in_order(i, input(i).order());
+  auto direct = as_view(i);
+  return direct ? std::move(*direct) : view_in_order(i, input(i).order());
+}
+
+void Binder::share_copy(std::size_t i, const View& copy) {
+  const auto is_state = [&](const Mosaic::Piece& piece) { return schedule_.buffer(piece.view).state >= 0; };
+  if (std::ranges::any_of(input(i).pieces, is_state)) copies_[source(i)] = copy;
+  else if (source(i)->known == Value::at_run) input(i) = copy;
 }
 
 View Binder::view_in_order(std::size_t i, const Axes& order) {
   View copy = schedule_.materialize(input(i), input_type(i), order);
-  if (source(i)->known == Value::at_run) input(i) = copy;
+  share_copy(i, copy);
   return copy;
 }
 
 View Binder::dense(std::size_t i) {
-  if (input(i).is_whole() && view(i).is_dense()) return view(i);
+  if (const auto direct = as_view(i); direct && direct->is_dense()) return *direct;
   return view_in_order(i, axis_range(0, source(i)->rank()));
 }
 
@@ -127,13 +114,13 @@ View Binder::lines(std::size_t i, int first, int last) {
   PerAxis joined = input(i).extents;
   joined[first] = Lines(joined, first, last).length;
   std::fill(joined.begin() + first + 1, joined.begin() + last, 1);
-  const auto direct = input(i).is_whole() ? view(i).reshaped(joined) : std::nullopt;
+  const auto direct = as_view(i) ? view(i).reshaped(joined) : std::nullopt;
   if (direct && direct->is_contiguous_along(first)) return *direct;
   return view_in_order(i, with_innermost(input(i).order(), first, last)).refined(joined);
 }
 
 View Binder::with_slack(std::size_t i, int axis) {
-  if (input(i).is_whole() && view(i).is_contiguous_along(axis) && schedule_.buffer(view(i)).has_slack()) return view(i);
+  if (as_view(i) && view(i).is_contiguous_along(axis) && schedule_.buffer(view(i)).has_slack()) return view(i);
   return view_in_order(i, with_innermost(input(i).order(), axis, axis + 1));
 }
 
@@ -153,36 +140,6 @@ Mosaic Binder::filled(const Tensor& scalar, const PerAxis& extents) {
   return View{schedule_.constant(scalar).buffer, 0, extents, PerAxis(extents.size())};
 }
 
-bool Binder::bind(const op::Input& op) {
-  const PerAxis extents = output_extents();
-  if (!op.is_state)
-    return define(schedule_.add_buffer({.dtype = op.type.dtype, .address = {Regions::input(op.index)}}, extents,
-                                       dense_strides(extents)));
-  Mosaic all = states_[0][op.index];
-  for (std::size_t stream = 1; stream < states_.size(); ++stream) all.append(states_[stream][op.index], 0);
-  return define(std::move(all));
-}
-
-View Binder::next_state(int stream, int state) const {
-  View view = states_[stream][state];
-  view.extents = joined({1}, plan_.next_state->slots[state].shape);
-  return view;
-}
-
-/// Puts what is appended to a state in its spare room at once, so that the longer state needs no copy.
-void Binder::grow_in_place(Mosaic& value, int state) {
-  const View& old = states_[0][state];
-  const View target = next_state(0, state);
-  const auto stays = [&](const Mosaic::Piece& piece) { return piece.view.same_as(place_of(piece, target)); };
-  const auto fits = [&](const Mosaic::Piece& piece) {
-    return stays(piece) || !std::ranges::equal(piece.origin, old.extents, std::less());
-  };
-  if (states_.size() > 1 || target.extents == old.extents || !std::ranges::all_of(value.pieces, fits)) return;
-  for (const Mosaic::Piece& piece : value.pieces)
-    if (!stays(piece)) schedule_.copy(piece.view, place_of(piece, target));
-  value = target;
-}
-
 void Binder::write_outputs() {
   for (int i = 0; i < plan_.regions.outputs; ++i) {
     const Value* output = graph_.outputs[i];
@@ -191,31 +148,6 @@ void Binder::write_outputs() {
     schedule_.copy(result, schedule_.add_buffer({.dtype = output->dtype(), .address = {plan_.regions.output(i)}},
                                                 result.extents, dense_strides(result.extents)));
   }
-}
-
-void Binder::write_states(int stream) {
-  schedule_.name = "the states";
-  std::vector<Move> carried;  // From a state.
-  std::vector<Move> fresh;
-  for (int state = 0; state < std::ssize(graph_.next_states); ++state) {
-    const View target = next_state(stream, state);
-    for (const Mosaic::Piece& piece : values_[graph_.next_states[state]->id].sliced(0, stream, 1).pieces) {
-      Move move{piece.view, place_of(piece, target)};
-      if (!move.from.same_as(move.to))
-        (schedule_.buffer(move.from).state >= 0 ? carried : fresh).push_back(std::move(move));
-    }
-  }
-
-  // A move that would spoil what is still to be read goes through scratch memory.
-  std::vector<Move> direct;
-  for (const Move& move : carried) {
-    const auto is_spoiled = [&](const Move& other) {
-      return move.overwrites(other) && (&other != &move || !move.is_shift());
-    };
-    if (std::ranges::none_of(carried, is_spoiled)) direct.push_back(move);
-    else fresh.push_back({schedule_.materialize(move.from, schedule_.buffer(move.to).dtype, move.to.order()), move.to});
-  }
-  for (const Move& move : joined(direct, fresh)) schedule_.copy(move.from, move.to);
 }
 
 }  // namespace legato::cpu

@@ -12,6 +12,8 @@ class Binder {
   Binder(const Graph& graph, const BoundGraph& bound, const Lowering& lowering, const Plan& plan);
 
   Schedule take_schedule() { return std::move(schedule_); }
+  /// For each state, the axis that a step slides most of it along.
+  const std::vector<std::optional<int>>& slides() const { return slides_; }
 
  private:
   // Each returns false, having scheduled nothing that matters, if its operator has no kernel here.
@@ -20,6 +22,7 @@ class Binder {
   bool bind(const op::Transpose& op);
   bool bind(const op::Broadcast& op);
   bool bind(const op::Slice& op);
+  bool bind(const op::Frames& op);
   bool bind(const op::Concat& op);
   bool bind(const op::Pad& op);
   bool bind(const op::Gather& op);
@@ -42,6 +45,7 @@ class Binder {
   void bind_node(const BoundNode& node);
   void fold(const Op& op);
   void bind_reference(const Op& op);
+  void add_states(int stream);
   View next_state(int stream, int state) const;
   void grow_in_place(Mosaic& value, int state);
   void write_outputs();
@@ -54,6 +58,9 @@ class Binder {
   PerAxis output_extents(std::size_t i = 0) const;
   bool define(Mosaic result, std::size_t output = 0);
 
+  /// An input as one view that kernels can read, if that takes no copy.
+  std::optional<View> as_view(std::size_t i);
+  void share_copy(std::size_t i, const View& copy);
   /// An input as one view. If that takes a copy, the input's later users get the copy too.
   View view(std::size_t i);
   View view_in_order(std::size_t i, const Axes& order);
@@ -84,6 +91,10 @@ class Binder {
   Schedule schedule_;
   std::vector<Mosaic> values_;
   std::vector<std::vector<View>> states_;  // By stream, then by state.
+  std::vector<std::optional<int>> slides_;
+  // Of values that show a state. Kernels read these, while views keep the pieces, so that what stays in the state is
+  // not written back.
+  std::unordered_map<const Value*, View> copies_;
   const Node* node_ = nullptr;
 };
 

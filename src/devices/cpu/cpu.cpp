@@ -7,10 +7,12 @@
 namespace legato::cpu {
 namespace {
 
-using InnermostAxes = std::vector<std::optional<int>>;
+using Choices = std::vector<StateLayout::Choice>;
 
-/// For each state, the axis along which most of what is copied to or from it is contiguous.
-InnermostAxes preferred_axes(const Schedule& schedule, const StateLayout& layout) {
+/// Each state is a ring along the axis that it slides along, and contiguous along the one that most copies to and from
+/// it would like.
+Choices choose_layouts(const Schedule& schedule, const StateLayout& layout,
+                       const std::vector<std::optional<int>>& slides) {
   std::vector<Extents> votes;
   votes.reserve(layout.slots.size());
   for (const StateLayout::Slot& slot : layout.slots) votes.emplace_back(slot.shape.size());
@@ -28,13 +30,18 @@ InnermostAxes preferred_axes(const Schedule& schedule, const StateLayout& layout
     vote(task.writes[0], task.reads[0], 1);
   }
 
-  InnermostAxes axes(votes.size());
+  Choices choices(votes.size());
   for (std::size_t state = 0; state < votes.size(); ++state) {
+    const StateLayout::Slot& slot = layout.slots[state];
+    if (const auto slide = slides[state]; slide && slot.bytes >= StateLayout::kSmallestRing) {
+      choices[state].ring = slide;
+      votes[state][*slide] = 0;
+    }
     const auto best = std::ranges::max_element(votes[state]);
     const auto axis = best - votes[state].begin();
-    if (best != votes[state].end() && *best > 0 && layout.slots[state].strides[axis] != 1) axes[state] = axis;
+    if (best != votes[state].end() && *best > 0 && slot.strides[axis] != 1) choices[state].innermost = axis;
   }
-  return axes;
+  return choices;
 }
 
 bool starts_to_grow(const Plan& plan) {
@@ -61,16 +68,18 @@ class CpuExecutable final : public Executable {
     auto plan = std::make_unique<Steps>(kernels_);
     plan->regions = regions;
     plan->outputs = for_one_stream(graph_.outputs);
+    std::vector<std::optional<int>> slides;
     const auto make_schedule = [&] {
-      plan->set_states(states, for_one_stream(graph_.next_states), innermost_);
-      return Binder(graph_, bound, lowering_, *plan).take_schedule();
+      plan->set_states(states, for_one_stream(graph_.next_states), choices_);
+      Binder binder(graph_, bound, lowering_, *plan);
+      slides = binder.slides();
+      return binder.take_schedule();
     };
-
     Schedule schedule = make_schedule();
     // The first plan chooses the states' layout for all later ones, unless a state is still too short to tell.
-    if (innermost_.size() != states.size() && !starts_to_grow(*plan)) {
-      innermost_ = preferred_axes(schedule, *plan->next_state);
-      if (std::ranges::any_of(innermost_, &std::optional<int>::has_value)) schedule = make_schedule();
+    if (choices_.size() != states.size() && !starts_to_grow(*plan)) {
+      choices_ = choose_layouts(schedule, *plan->next_state, slides);
+      if (choices_ != Choices(states.size())) schedule = make_schedule();
     }
     schedule.fuse_chains();
     schedule.remove_unread();
@@ -84,7 +93,7 @@ class CpuExecutable final : public Executable {
   bool takes_groups_;
   const Kernels& kernels_;
   Lowering lowering_;
-  InnermostAxes innermost_;
+  Choices choices_;
 };
 
 class Cpu final : public Device {

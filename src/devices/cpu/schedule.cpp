@@ -28,6 +28,19 @@ void remove_unused_expressions(Task& chain) {
   chain.reads = std::move(reads);
 }
 
+/// Whether a ring's seam, wherever it is, falls between two positions of the view's outermost axis.
+bool passes_seam_evenly(const View& view, Index frame) {
+  const auto [low, high] = view.range();
+  if (low != view.offset) return false;
+  if (low / frame == high / frame) return true;
+  int outermost = 0;
+  const auto stride = [&](int axis) { return view.extents[axis] > 1 ? view.strides[axis] : 0; };
+  for (int axis = 1; axis < view.rank(); ++axis)
+    if (stride(axis) > stride(outermost)) outermost = axis;
+  const Index unit = std::gcd(stride(outermost), frame);
+  return low / unit == view.sliced(outermost, 0, 1).range().second / unit;
+}
+
 /// Where `written` would have to be for `copy` to have nothing to do.
 std::optional<View> destination(const View& written, const Task& copy) {
   const Axes order = copy.reads[0].order();
@@ -67,6 +80,16 @@ View Schedule::constant(const Tensor& tensor) {
 Task& Schedule::add(Task task) {
   task.name = name;
   return tasks.emplace_back(std::move(task));
+}
+
+void Schedule::copy(View from, const View& to) {
+  if (buffer(from).is_ring() && !passes_seam_evenly(from, buffer(from).frame)) {
+    const Buffer ring = buffer(from);
+    const View straight = allocate(ring.dtype, {ring.size});
+    copy(View{from.buffer, 0, straight.extents, straight.strides}, straight);
+    from.buffer = straight.buffer;
+  }
+  add({.kind = Task::copy, .reads = {from}, .writes = {to}});
 }
 
 void Schedule::copy(const Mosaic& from, const View& to) {
@@ -114,7 +137,7 @@ void Schedule::forward_writes() {
   }
 
   for (Task& copy : tasks) {
-    if (copy.kind != Task::copy || !buffer(copy.reads[0]).is_scratch()) continue;
+    if (copy.kind != Task::copy || !buffer(copy.reads[0]).is_scratch() || buffer(copy.writes[0]).is_ring()) continue;
     const Use& use = uses[copy.reads[0].buffer];
     Task& writer = tasks[use.writer];
     if (use.reads > 1 || (writer.kind != Task::chain && !writer.writes_any_rows)) continue;

@@ -15,8 +15,12 @@ struct Buffer {
   Index size = 0;  ///< In elements.
   Address address{Regions::scratch};
   int state = -1;  ///< The state that it holds, if any.
+  /// If that is a ring: the elements of one position along its axis, and where its turn is. Only copies touch rings.
+  Index frame = 0;
+  Address turn{};
 
   bool is_scratch() const { return address.region == Regions::scratch; }
+  bool is_ring() const { return frame > 0; }
   bool has_slack() const { return is_scratch() || state >= 0; }
 };
 
@@ -43,6 +47,7 @@ struct Task {
   std::function<void(const Task&, Encoder&)> encode;
   bool writes_any_rows = false;  ///< Its one result may go anywhere that keeps the last axis contiguous.
   bool may_fail = false;
+  Index work = 0;  ///< Its multiply-adds, if it has many for each element that it writes.
 };
 
 class Schedule {
@@ -62,7 +67,7 @@ class Schedule {
   View constant(const Tensor& tensor);
 
   Task& add(Task task);
-  void copy(const View& from, const View& to) { add({.kind = Task::copy, .reads = {from}, .writes = {to}}); }
+  void copy(View from, const View& to);
   void copy(const Mosaic& from, const View& to);
   View materialize(const Mosaic& from, DType dtype, const Axes& order);
 

@@ -3,7 +3,6 @@
 #include <xmmintrin.h>
 
 #include "plan/memory.hpp"
-
 namespace legato::cpu {
 namespace {
 
@@ -71,8 +70,20 @@ void encode_copy(const Task& task, Encoder& encoder) {
   const auto contiguous = std::ranges::find_if(loops, [](const Loop<2>& loop) { return loop.stride[0] == 1; });
   if (columns.stride[0] > 1 && contiguous != loops.end()) std::rotate(contiguous, contiguous + 1, loops.end());
   const Loop<2> rows = take_innermost(loops);
-  encoder.step(CopyParams{encoder.address(from), encoder.address(to), encoder.element_size(to), encoder.table(loops),
-                          rows, columns});
+  CopyParams copy{
+      encoder.address(from), encoder.address(to), encoder.element_size(to), encoder.table(loops), rows, columns};
+  const int side = encoder.buffer(to).is_ring() ? 1 : 0;
+  const View& turning = side == 0 ? from : to;
+  const Buffer& ring = encoder.buffer(turning);
+  if (!ring.is_ring()) return encoder.step(copy);
+
+  (side == 0 ? copy.from : copy.to) = ring.address;
+  loops.insert(loops.end(), {rows, columns});
+  const auto along = std::ranges::max_element(
+      loops, {}, [&](const Loop<2>& loop) { return loop.count > 1 ? loop.stride.at(side) : 0; });
+  const bool may_wrap = turning.range().first / ring.frame != turning.range().second / ring.frame;
+  encoder.step(RingCopyParams{copy, side, ring.turn, turning.offset, ring.size,
+                              may_wrap ? static_cast<int>(along - loops.begin()) : -1});
 }
 
 void Steps::encode(Schedule schedule) {
@@ -84,6 +95,8 @@ void Steps::encode(Schedule schedule) {
     else if (task.kind == Task::chain) encode_chain(task, encoder);
     else task.encode(task, encoder);
     names_.resize(steps_.size(), task.name);
+    constexpr Index kWorkPerElement = 8;
+    work += task.work + task.writes[0].size() * kWorkPerElement;
   }
   constants_ = std::move(schedule.constants);
 }

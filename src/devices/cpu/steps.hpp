@@ -50,7 +50,8 @@ class Encoder {
   Encoder(Steps& steps, const Schedule& schedule)
       : steps_(steps), schedule_(schedule), arena_bytes_(steps.scratch_bytes) {}
 
-  DType dtype(const View& view) const { return schedule_.buffer(view).dtype; }
+  const Buffer& buffer(const View& view) const { return schedule_.buffer(view); }
+  DType dtype(const View& view) const { return buffer(view).dtype; }
   Index element_size(const View& view) const { return static_cast<Index>(size_of(dtype(view))); }
   Address address(const View& view) const {
     const Address base = schedule_.buffer(view).address;

@@ -53,7 +53,8 @@ Type Pad::infer(Types inputs) const {
   Type type = inputs[0];
   require_axis(type, axis);
   require(before.highest() >= 0 && after.highest() >= 0, "the padding ({}, {}) is negative", before, after);
-  require(mode == zeros || type.shape[axis] != 0, "axis {} of {} has no elements to pad with", axis, type);
+  require(mode == zeros || type.shape[axis] != 0 || before + after == 0, "axis {} of {} has no elements to pad with",
+          axis, type);
   type.shape[axis] = before + type.shape[axis] + after;
   return type;
 }

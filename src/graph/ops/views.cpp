@@ -52,4 +52,20 @@ Tensor Slice::evaluate(Tensors inputs, const Extents& shape) const {
   return strided_copy(inputs[0], shape, strides, offset);
 }
 
+Type Frames::infer(Types inputs) const {
+  Type type = inputs[0];
+  require_axis(type, axis);
+  require(hop.highest() > 0 && (count.lowest() <= 0 || (type.shape[axis] - (count - 1) * hop - size).highest() >= 0),
+          "axis {} of {} does not hold {} frames of {} at a step of {}", axis, type, count, size, hop);
+  type.shape[axis] = size;
+  type.shape.insert(type.shape.begin() + axis, count);
+  return type;
+}
+
+Tensor Frames::evaluate(Tensors inputs, const Extents& shape) const {
+  Extents strides = dense_strides(inputs[0].shape());
+  strides.insert(strides.begin() + axis, shape[axis] > 1 ? strides[axis] * hop.value() : 0);
+  return strided_copy(inputs[0], shape, strides);
+}
+
 }  // namespace legato::op

@@ -62,4 +62,23 @@ struct Slice : Rearranges {
   void add_stream_axis(const Dim&) { ++axis; }
 };
 
+/// Replaces an axis by two: `count` frames that start `hop` apart, and the `size` positions of each.
+struct Frames : Rearranges {
+  static constexpr std::string_view name = "frames";
+  int axis;
+  Dim count, size, hop;
+
+  Frames(int along, Dim frames, Dim length, Dim step)
+      : axis(along), count(std::move(frames)), size(std::move(length)), hop(std::move(step)) {}
+
+  Type infer(Types inputs) const;
+  Tensor evaluate(Tensors inputs, const Extents& shape) const;
+  void dims(auto&& visit) {
+    visit(count);
+    visit(size);
+    visit(hop);
+  }
+  void add_stream_axis(const Dim&) { ++axis; }
+};
+
 }  // namespace legato::op

@@ -22,6 +22,7 @@ class OnnxSource final : public detail::Source {
   explicit OnnxSource(ModelProto model) : model_(std::move(model)) {
     inputs = model_.graph.inputs;
     outputs = model_.graph.outputs;
+    fingerprint = model_.fingerprint;
   }
 
   std::map<std::string, int> operators() const override {

@@ -57,8 +57,7 @@ Value* stft(Call& n) {
   require(signal->rank() == 3, "{} is not a batch of signals", signal->type);
   const Dim hop = n.size_of(1);
   const Dim length = n.has(3) ? n.size_of(3) : product(n[2]->shape());
-  Value* starts = n.mul(n.iota(floor_div(signal->dim(1) - length, hop) + 1), n.scalar(DType::i64, hop));
-  Value* frames = n.gather(signal, n.add(n.insert_axis(starts, 1), n.iota(length)), 1);
+  Value* frames = n.make(op::Frames(1, floor_div(signal->dim(1) - length, hop) + 1, length, hop), {signal});
   if (n.has(2)) frames = n.mul(frames, n.along(n[2], 0, 2));
   return n.make(op::Dft{n.flag("onesided", true) ? floor_div(length, 2) + 1 : length}, {frames});
 }

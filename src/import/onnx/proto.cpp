@@ -5,6 +5,7 @@
 #include <protozero/pbf_reader.hpp>
 
 #include "graph/elements.hpp"
+#include "graph/hash.hpp"
 #include "import/file.hpp"
 
 namespace legato::onnx {
@@ -94,6 +95,7 @@ Port parse_port(const pbf_reader& value_info) {
 
 class Parser {
  public:
+  std::uint64_t external_hash() const { return external_hash_; }
   explicit Parser(std::optional<std::filesystem::path> folder) : folder_(std::move(folder)) {}
 
   GraphProto graph(pbf_reader message, int depth) const {
@@ -247,11 +249,14 @@ class Parser {
       return value;
     };
     require(integer("length", size) == size, "it takes {} bytes, not {}", size, entries["length"]);
-    return within([&] { return location.string(); },
-                  [&] { return read_file(*folder_ / location, integer("offset", 0), size); });
+    Tensor data = within([&] { return location.string(); },
+                         [&] { return read_file(*folder_ / location, integer("offset", 0), size); });
+    external_hash_ += hash_bytes({data.data(), data.bytes()});
+    return data;
   }
 
   std::optional<std::filesystem::path> folder_;
+  mutable std::uint64_t external_hash_ = 0;  // A sum, so that the order of reading does not matter.
 };
 
 }  // namespace
@@ -282,6 +287,7 @@ ModelProto parse(std::span<const std::byte> bytes, const std::optional<std::file
       model.functions[qualified(text_field(function, 10), text_field(function, 1), text_field(function, 13))] =
           parser.function(function);
     });
+    model.fingerprint = hash_bytes(bytes, parser.external_hash());
     return model;
   } catch (const protozero::end_of_buffer_exception&) {
     fail("not an ONNX model, or a truncated one: it ends in the middle of a field");

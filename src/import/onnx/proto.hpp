@@ -43,6 +43,7 @@ struct ModelProto {
   GraphProto graph;
   std::map<std::string, FunctionProto, std::less<>> functions;  ///< By the type of the nodes that call them.
   Index opset = 0;                                              ///< Of the default domain.
+  std::uint64_t fingerprint = 0;                                ///< Of its bytes and its external data.
 };
 
 /// `folder` holds the external data, if the model came from a file.

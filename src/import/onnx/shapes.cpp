@@ -49,6 +49,17 @@ Value* shape(Call& n) {
   return n.sizes(part(n[0]->shape(), start, std::max(start, position(n.integer("end", rank)))));
 }
 
+/// In a file that was exported at one length, the axis of a fixed shape at which the input's time begins.
+std::optional<std::size_t> baked_time_axis(Call& n, const Shape& target) {
+  const Shape& given = n[0]->shape();
+  const auto time = std::ranges::find_if(given, [&](const Dim& dim) { return n.assumptions().is_baked(dim); });
+  const Dim outside = product(std::span(given.begin(), time));
+  if (time == given.end() || !outside.is_constant() || !product(target).is_constant()) return {};
+  for (std::size_t axis = 0; axis < target.size(); ++axis)
+    if (product(std::span(target).first(axis + 1)).value() > outside.value()) return axis;
+  return {};
+}
+
 Value* reshape(Call& n) {
   const bool zero_copies = !n.flag("allowzero");
   Shape target = n.sizes_of(1);
@@ -64,6 +75,7 @@ Value* reshape(Call& n) {
       target[i] = 1;
     }
   }
+  if (const auto axis = baked_time_axis(n, target); axis && !inferred) target[inferred.emplace(*axis)] = 1;
   if (inferred) target[*inferred] = floor_div(product(n[0]->shape()), product(target));
   return n.reshape(n[0], target);
 }

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cstring>
 
 #include "devices/cpu/kernels/simd.hpp"
@@ -91,16 +92,54 @@ void copy_block(const float* from, float* to, Loop<2> rows, Loop<2> columns) {
   copy_each<4>(from, to, rows, columns);
 }
 
-void run(const CopyParams& p, const Memory& memory) {
-  for_each_position(memory[p.outer], [&](const Odometer<2>& at) LEGATO_INLINE {
-    const auto* from = memory.at<std::byte>(p.from) + at[0] * p.element_size;
-    auto* to = memory.at<std::byte>(p.to) + at[1] * p.element_size;
-    if (p.element_size == 4)
-      copy_block(reinterpret_cast<const float*>(from), reinterpret_cast<float*>(to), p.rows, p.columns);
-    else if (p.element_size == 8) copy_each<8>(from, to, p.rows, p.columns);
-    else if (p.element_size == 2) copy_each<2>(from, to, p.rows, p.columns);
-    else copy_each<1>(from, to, p.rows, p.columns);
+namespace {
+
+HWY_INLINE void copy_loops(const std::byte* source, std::byte* target, Index size, std::span<const Loop<2>> outer,
+                           const Loop<2>& rows, const Loop<2>& columns) {
+  for_each_position(outer, [&](const Odometer<2>& at) LEGATO_INLINE {
+    const std::byte* from = source + at[0] * size;
+    std::byte* to = target + at[1] * size;
+    if (size == 4) copy_block(reinterpret_cast<const float*>(from), reinterpret_cast<float*>(to), rows, columns);
+    else if (size == 8) copy_each<8>(from, to, rows, columns);
+    else if (size == 2) copy_each<2>(from, to, rows, columns);
+    else copy_each<1>(from, to, rows, columns);
   });
+}
+
+}  // namespace
+
+void run(const CopyParams& p, const Memory& memory) {
+  copy_loops(memory.at<std::byte>(p.from), memory.at<std::byte>(p.to), p.element_size, memory[p.outer], p.rows,
+             p.columns);
+}
+
+void run(const RingCopyParams& p, const Memory& memory) {
+  const std::size_t outer = p.copy.outer.size;
+  const Index size = p.copy.element_size;
+  Loop<2> loops[kMaxLoops];
+  std::ranges::copy(memory[p.copy.outer], loops);
+  loops[outer] = p.copy.rows;
+  loops[outer + 1] = p.copy.columns;
+  Index start = p.start + *memory.at<Index>(p.turn);
+  if (start >= p.size) start -= p.size;
+  std::array places{memory.at<std::byte>(p.copy.from), memory.at<std::byte>(p.copy.to)};
+  places[p.side] += start * size;
+
+  Loop<2> once;
+  Loop<2>& along = p.along < 0 ? once : loops[p.along];
+  const Index stride = along.stride[p.side];
+  Index left = along.count;
+  if (start + (left - 1) * stride >= p.size) along.count = (p.size - start + stride - 1) / stride;
+  for (; left > 0; along.count = left -= along.count) {
+    copy_loops(places[0], places[1], size, {loops, outer}, loops[outer], loops[outer + 1]);
+    for (int side = 0; side < 2; ++side)
+      places[side] += (along.count * along.stride[side] - (side == p.side ? p.size : 0)) * size;
+  }
+}
+
+void run(const TurnParams& p, const Memory& memory) {
+  Index& turn = *memory.at<Index>(p.turn);
+  turn += turn + p.by < p.size ? p.by : p.by - p.size;
 }
 
 void run(const GatherParams& p, const Memory& memory) {

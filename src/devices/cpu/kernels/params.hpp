@@ -14,6 +14,8 @@ using Index = std::int64_t;
 
 enum class KernelId : std::uint8_t {
   copy,
+  ring_copy,
+  turn,
   gather,
   pointwise,
   product,
@@ -71,6 +73,24 @@ struct CopyParams {
   Index element_size;
   Table<Loop<2>> outer;
   Loop<2> rows, columns;
+};
+
+/// A copy from or to a ring (see `StateLayout`), whose address is that of the ring's start.
+struct RingCopyParams {
+  static constexpr KernelId id = KernelId::ring_copy;
+  CopyParams copy;
+  int side;  ///< 0 if the ring is the source, and 1 if it is the target.
+  Address turn;
+  Index start, size;  ///< The first element's place in a ring that has not turned, and the ring's.
+  /// The loop that may pass the ring's end, counting outer ones, rows and columns. Its passes themselves do not. -1 for
+  /// none.
+  int along;
+};
+
+struct TurnParams {
+  static constexpr KernelId id = KernelId::turn;
+  Address turn;
+  Index by, size;
 };
 
 /// Copies runs of `run` elements. Strides are for (data, indices, to).

@@ -20,6 +20,8 @@ constexpr Index kPanelWidth = kPanelVectors * kLanes;
 constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
 void run(const CopyParams& p, const Memory& memory);
+void run(const RingCopyParams& p, const Memory& memory);
+void run(const TurnParams& p, const Memory& memory);
 void run(const GatherParams& p, const Memory& memory);
 void run(const PointwiseParams& p, const Memory& memory);
 void run(const ProductParams& p, const Memory& memory);

@@ -18,8 +18,9 @@ constexpr Kernels table_of() {
 
 }  // namespace
 
-extern constinit const Kernels kKernels = table_of<CopyParams, GatherParams, PointwiseParams, ProductParams,
-                                                   RecurrentParams, ReduceParams, SoftmaxParams, NormalizeParams>();
+extern constinit const Kernels kKernels =
+    table_of<CopyParams, RingCopyParams, TurnParams, GatherParams, PointwiseParams, ProductParams, RecurrentParams,
+             ReduceParams, SoftmaxParams, NormalizeParams>();
 
 }  // namespace legato::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -1,0 +1,147 @@
+// One step of many streams.
+#include "runtime/open_call.hpp"
+#include "runtime/scratch.hpp"
+#include "runtime/threads.hpp"
+
+namespace legato::detail {
+namespace {
+
+/// About 50 microseconds of work, which is several times what it takes to wake a thread.
+constexpr Index kWorkPerThread = 4'000'000;
+
+/// Holds several streams for the length of a call.
+class Claims {
+ public:
+  explicit Claims(std::span<StreamState* const> streams) : streams_(streams.first(0)) {
+    try {
+      for (StreamState* stream : streams) {
+        stream->claim();
+        streams_ = streams.first(streams_.size() + 1);
+      }
+    } catch (const Error&) {
+      release();
+      fail("stream {} is listed twice, or is in use by another call", streams_.size());
+    }
+  }
+  ~Claims() { release(); }
+  Claims(const Claims&) = delete;
+  Claims& operator=(const Claims&) = delete;
+
+ private:
+  void release() const { std::ranges::for_each(streams_, &StreamState::release); }
+  std::span<StreamState* const> streams_;
+};
+
+bool give_alike(const Binding& a, const Binding& b) {
+  const auto same_array = [](const Binding::Array& x, const Binding::Array& y) {
+    return x.dtype == y.dtype && x.shape == y.shape;
+  };
+  return &a == &b || (std::ranges::equal(a.outputs, b.outputs, same_array) && !a.routine() == !b.routine());
+}
+
+}  // namespace
+
+int Scratch::choose_threads(const Engine& engine) const {
+  const Index count = std::ssize(streams_);
+  const Index useful = std::min(count, streams_.front()->binding().plan().work * count / kWorkPerThread);
+  if (engine_ || engine.threads() == 1 || useful < 2) return 1;
+  return static_cast<int>(std::min<Index>(useful, engine.threads() > 0 ? engine.threads() : available_threads()));
+}
+
+void Scratch::form_groups(const Engine& engine, Index largest) {
+  groups_.clear();
+  for (Index first = 0; first < std::ssize(streams_);) {
+    const Binding& binding = streams_[first]->binding();
+    Index alike = 1;
+    while (alike < std::min(largest, binding.largest_group) && first + alike < std::ssize(streams_) &&
+           &streams_[first + alike]->binding() == &binding)
+      ++alike;
+    const auto size = static_cast<Index>(std::bit_floor<std::uint64_t>(alike));
+    groups_.push_back({&engine.plan(binding, size), first});
+    first += size;
+  }
+}
+
+/// The room that a group's outputs take before each stream's part goes to its own place.
+Index Scratch::bytes_to_part(const Binding& binding, Index streams) {
+  Index bytes = 0;
+  for (const Binding::Array& output : binding.outputs) bytes += round_up(output.bytes * streams, kAlignment);
+  return bytes;
+}
+
+void Scratch::run_group(const Group& group, Lane& lane) const {
+  const Regions& regions = group.plan->regions;
+  const Binding& binding = streams_[group.first]->binding();
+  const bool are_apart = streams_[group.first]->engine().timeline() != nullptr;
+  std::byte* spare = lane.make_room(*group.plan, are_apart ? bytes_to_part(binding, regions.streams) : 0);
+  for (int i = 0; i < regions.inputs; ++i)
+    lane.regions[Regions::input(i)] = inputs_[i] + group.first * binding.inputs[i].bytes;
+  for (int i = 0; i < regions.outputs; ++i) {
+    const Index bytes = binding.outputs[i].bytes;
+    lane.regions[regions.output(i)] = are_apart
+                                          ? std::exchange(spare, spare + round_up(bytes * regions.streams, kAlignment))
+                                          : outputs_[i].data() + group.first * bytes;
+  }
+  for (int s = 0; s < regions.streams; ++s) lane.regions[regions.state(s)] = streams_[group.first + s]->block().data();
+  group.plan->run(lane.regions);
+
+  for (int s = 0; are_apart && s < regions.streams; ++s) {
+    for (int i = 0; i < regions.outputs; ++i) {
+      const std::span<std::byte> own = outputs_[(group.first + s) * regions.outputs + i];
+      std::copy_n(lane.regions[regions.output(i)] + s * own.size(), own.size(), own.data());
+    }
+  }
+}
+
+void Scratch::run_streams(const Engine& engine, std::span<Stream* const> handles, const Inputs& inputs,
+                          OutputSink& sink) {
+  const Entry entry(*this, engine);
+  streams_.clear();
+  for (const Stream* handle : handles) {
+    require(handle != nullptr, "stream {} is null", streams_.size());
+    streams_.push_back(&handle->held());
+  }
+  const std::span<const TensorView> tensors = in_order(engine, inputs);
+  const Index count = std::ssize(streams_);
+  require(count > 0, "there are no streams to run");
+  require_stacked(engine, tensors, count, "streams");
+
+  const Claims claims(streams_);
+  bool may_fail = false;
+  for (Index s = 0; s < count; ++s) {
+    require(&streams_[s]->engine() == &engine, "stream {} belongs to another program", s);
+    const Binding& binding = prepare(*streams_[s], share_of(tensors, s));
+    require(engine.timeline() || give_alike(binding, streams_[0]->binding()),
+            "streams 0 and {} would give outputs of different shapes", s);
+    may_fail = may_fail || (!binding.routine() && binding.plan().may_fail && count > 1);
+  }
+  if (streams_[0]->binding().routine()) {
+    OpenCall call(engine, lane_.arena);
+    sink.ready();
+    for (Index s = 0; s < count; ++s) call.run(streams_[s]->binding(), streams_[s], share_of(tensors, s));
+    return call.finish(sink, true);
+  }
+  if (!engine.timeline()) place_outputs(streams_[0]->binding(), count, sink);
+  for (Index s = 0; engine.timeline() && s < count; ++s) place_outputs(streams_[s]->binding(), {}, sink);
+  place_inputs(tensors, sink);
+
+  const int threads = choose_threads(engine);
+  form_groups(engine, count / threads);
+  // A group that fails must not leave the others a step ahead.
+  std::vector<StreamState::Backup> backups;
+  for (Index s = 0; may_fail && groups_.size() > 1 && s < count; ++s) backups.push_back(streams_[s]->back_up());
+  try {
+    if (threads == 1) {
+      for (const Group& group : groups_) run_group(group, lane_);
+    } else {
+      in_parallel(std::ssize(groups_), threads, [&](Index i) { run_group(groups_[i], of_this_thread().lane_); });
+    }
+  } catch (...) {
+    for (std::size_t s = 0; s < backups.size(); ++s) streams_[s]->roll_back(std::move(backups[s]));
+    throw;
+  }
+  const Index frames = engine.signature().frames_in(per_stream_);
+  for (StreamState* stream : streams_) stream->commit(frames);
+}
+
+}  // namespace legato::detail
