@@ -60,11 +60,10 @@ StateLayout::StateLayout(std::span<const Type> states, std::span<const Type> oth
         room[axis] = static_cast<Index>(std::bit_ceil<std::uint64_t>(std::max({other, room[axis], kSpare}))) + kSpare;
     }
     const Index size = element_count(room) * static_cast<Index>(size_of(states[i].dtype));
-    auto [innermost, ring] = i < choices.size() ? choices[i] : Choice();
+    auto [order, ring] = i < choices.size() ? choices[i] : Choice();
     if (size < kSmallestRing || states[i] != others[i]) ring.reset();
-    Axes order = axis_range(0, states[i].rank());
-    std::ranges::stable_sort(
-        order, {}, [&, inner = innermost, outer = ring](int axis) { return axis == outer ? -1 : int{axis == inner}; });
+    if (order.empty()) order = axis_range(0, states[i].rank());
+    std::ranges::stable_partition(order, [outermost = ring](int axis) { return axis == outermost; });
     slots.push_back(
         {states[i].dtype, states[i].extents(), View::dense(0, room, order).strides.vector(), 0, size, ring});
   }

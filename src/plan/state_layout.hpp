@@ -13,8 +13,8 @@ struct StateLayout {
   static constexpr Index kSmallestRing = 2048;
 
   struct Choice {
-    std::optional<int> innermost;  ///< The axis that is to be contiguous, if not the last.
-    std::optional<int> ring;       ///< The axis that the state slides along.
+    Axes order;               ///< From the outermost in, or empty for the model's own.
+    std::optional<int> ring;  ///< The axis that the state slides along.
     bool operator==(const Choice&) const = default;
   };
 

@@ -74,6 +74,19 @@ bool unflatten(Run run, const PerAxis& whole, const AxisGroup& group, Mosaic::Pi
   return true;
 }
 
+/// Lengthens a piece by the next, if that is what follows it in its buffer.
+bool join_if_even(Mosaic::Piece& piece, const Mosaic::Piece& next, int axis) {
+  View whole = piece.view;
+  const Index length = whole.extents[axis];
+  if (length == 1) whole.strides[axis] = next.view.offset - whole.offset;
+  PerAxis origin;
+  for (const Index own : piece.origin) origin.push_back(own + (std::ssize(origin) == axis ? length : 0));
+  if (origin != next.origin || !whole.sliced(axis, length, next.view.extents[axis]).same_as(next.view)) return false;
+  whole.extents[axis] += next.view.extents[axis];
+  piece.view = whole;
+  return true;
+}
+
 Index floor_quotient(Index a, Index b) { return floor_div(a, b).value(); }
 
 }  // namespace
@@ -225,7 +238,9 @@ Axes Mosaic::order_for_reshape(const PerAxis& to) const {
 }
 
 void Mosaic::append(const Mosaic& next, int axis) {
+  const std::size_t own = pieces.size();
   for (const Piece& piece : next.pieces) pieces.emplace_back(piece).origin[axis] += extents[axis];
+  if (own > 0 && pieces.size() == own + 1 && join_if_even(pieces[own - 1], pieces.back(), axis)) pieces.pop_back();
   extents[axis] += next.extents[axis];
 }
 

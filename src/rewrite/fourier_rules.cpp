@@ -77,12 +77,14 @@ class Fourier {
 };
 
 Value* dft_as_products(Builder& b, Value* y) {
-  constexpr Index kMaxPrime = 2048;  // Its matrix takes 64 MiB.
+  constexpr Index kShortestFast = 32;  // From here on, devices have a kernel for powers of two.
+  constexpr Index kMaxPrime = 2048;    // Its matrix takes 64 MiB.
   const auto* dft = y->made_by<op::Dft>();
   if (!dft || y->dtype() != DType::f32 || !y->input(0)->dim(-2).is_constant() || !y->input(0)->dim(-1).is_constant() ||
       !dft->bins.is_constant())
     return nullptr;
   Index rest = y->input(0)->dim(-2).value();
+  if (rest >= kShortestFast && std::has_single_bit<std::uint64_t>(rest)) return nullptr;
   while (Fourier::radix(rest) > 1) rest /= Fourier::radix(rest);
   if (rest == 0 || rest > kMaxPrime) return nullptr;
   return swap_last_axes(b, Fourier(b, dft->inverse).transform(swap_last_axes(b, y->input(0)), dft->bins.value()));
@@ -124,8 +126,8 @@ Value* conv_as_dft(Builder& b, Value* y) {
   signal = b.pad(signal, -1, window.before, max(end - window.before - signal->dim(-1), 0));
   Value* frames = b.make(op::Frames(signal->rank() - 1, window.count, window.size, window.stride), {signal});
   Value* windowed = b.mul(frames, b.reshape(b.slice(weights, 0, 0, 1), {window.size}));
-  Value* planes = Fourier(b, false).transform(b.insert_axis(windowed, -2), bins);
-  return join_axes(b, b.move_axis(planes, -3, -1), -3);
+  Value* spectra = b.make(op::Dft{bins}, {b.insert_axis(windowed, -1)});
+  return join_axes(b, b.move_axis(swap_last_axes(b, spectra), -3, -1), -3);
 }
 
 }  // namespace

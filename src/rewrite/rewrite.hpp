@@ -23,6 +23,10 @@ std::span<const Rule> arithmetic_rules();
 std::span<const Rule> product_rules();
 std::span<const Rule> fourier_rules();
 
+/// Makes small recurrent layers that do not depend on each other, such as the groups of a grouped one, directions of
+/// one layer.
+void merge_recurrent_layers(Graph& graph);
+
 /// Gives every value that depends on an input or a state a leading axis of `streams`, and the
 /// results too. Returns false, having used a length of 1, if streams cannot share weights.
 bool add_stream_axis(Graph& graph, const Dim& streams);

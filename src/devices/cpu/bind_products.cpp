@@ -1,5 +1,5 @@
 // Matrix products, convolutions and pooling, which share one kernel.
-#include "devices/cpu/binder.hpp"
+#include "devices/cpu/product.hpp"
 
 namespace legato::cpu {
 namespace {
@@ -39,22 +39,14 @@ Mosaic under_taps(const Mosaic& x, int axis, Index start, Index taps, Index dila
 
 }  // namespace
 
-struct Binder::Product {
-  ProductParams::Mode mode = ProductParams::dot;
-  Prepared prepared;
-  /// Along each axis of the result but the last: the strides in A, in B and in the bias.
-  std::vector<std::array<Index, 3>> strides;
-  std::vector<Tap> taps;
-  Index depth_stride = 1;
-  Index packed_rows = 0;
-  std::optional<View> plain_b;  ///< Its rows are its last axis but one.
-};
-
 void Binder::add_product(Product product, const View& result, std::vector<View> reads) {
   if (product.mode == ProductParams::dot) join_taps(product.taps, product.depth_stride);
   if (product.plain_b) reads.push_back(*product.plain_b);
-  Index work = 0;
-  for (const Tap& tap : product.taps) work += tap.depth * result.size();
+  if (product.addend) reads.push_back(*product.addend);
+  Index depth = 0;
+  for (const Tap& tap : product.taps) depth += tap.depth;
+  product.prepared.skips_zeros &= product.depth_stride == 1 && depth <= ProductParams::kDeepestSparse;
+  const bool writes_any_rows = !product.addend;
   const auto encode = [product = std::move(product)](const Task& task, Encoder& encoder) {
     const View& c = task.writes[0];
     std::vector<Loop<4>> batches;
@@ -66,7 +58,8 @@ void Binder::add_product(Product product, const View& result, std::vector<View> 
     }
     if (rows.empty()) rows.emplace_back();
     const auto& b = product.plain_b;
-    encoder.step(ProductParams{.mode = product.mode,
+    const Buffer& a = encoder.buffer(task.reads[0]);
+    encoder.step(ProductParams{.mode = a.is_ring() ? ProductParams::ring : product.mode,
                                .a = encoder.address(task.reads[0]),
                                .b = b ? encoder.address(*b) : address_of(product.prepared.weights),
                                .c = encoder.address(c),
@@ -80,14 +73,23 @@ void Binder::add_product(Product product, const View& result, std::vector<View> 
                                .bias = address_of(product.prepared.bias),
                                .slope = address_of(product.prepared.slope),
                                .low = product.prepared.low,
-                               .high = product.prepared.high});
+                               .high = product.prepared.high,
+                               .addend = product.addend ? encoder.address(*product.addend) : Address(),
+                               .skips_zeros = product.prepared.skips_zeros,
+                               .ring_start = a.address,
+                               .turn = a.turn,
+                               .ring_size = a.size});
   };
-  schedule_.add(
-      {.reads = std::move(reads), .writes = {result}, .encode = encode, .writes_any_rows = true, .work = work});
+  schedule_.add({.reads = std::move(reads),
+                 .writes = {result},
+                 .encode = encode,
+                 .writes_any_rows = writes_any_rows,
+                 .work = depth * result.size()});
 }
 
 bool Binder::bind(const op::MatMul&) {
   if (input_type(0) != DType::f32) return false;
+  if (multiply_cache()) return true;
   const PerAxis extents = output_extents();
   const int last = static_cast<int>(extents.size()) - 1;
   const Index depth = input(0).extents[last];
@@ -214,6 +216,7 @@ bool Binder::bind(const op::Conv& op) {
     b_stride = product.packed_rows * columns;
   }
 
+  if (depthwise && filter_history(op, product)) return true;
   const View x = slide(op, product, 0);
   for (Tap& tap : product.taps) tap = {tap.a_offset, tap.b_row * depth, depth};
   product.strides.push_back({depth * product.depth_stride, b_stride, columns});

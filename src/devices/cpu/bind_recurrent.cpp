@@ -22,19 +22,41 @@ bool Binder::bind(const op::Recurrent& op) {
   }
   if (prepared == lowering_.prepared.end() || element_count(extents) == 0) return false;
   using Activation = op::Recurrent::Activation;
-  const auto& [reverse, gate, candidate, output] = op.directions.front();
-  RecurrentParams params{.cell = cell_of(op),
-                         .activations = {gate.kind == Activation::hard_sigmoid, gate.alpha, gate.beta,
-                                         candidate.kind == Activation::relu, output.kind == Activation::relu},
-                         .batch = Lines(extents, time, time).outer,
-                         .steps = extents[time],
-                         .directions = extents[time + 1],
-                         .size = extents[time + 2],
-                         .reverse = {reverse, op.directions.back().reverse},
-                         .weights = address_of(prepared->second.weights)};
+  const op::Recurrent::Direction& first = op.directions.front();
+  const Index abreast = prepared->second.abreast;
+  const Index size = extents[time + 2];
+  RecurrentParams params{
+      .cell = cell_of(op),
+      .activations = {first.gate.kind == Activation::hard_sigmoid, first.gate.alpha, first.gate.beta,
+                      first.candidate.kind == Activation::relu, first.output.kind == Activation::relu},
+      .batch = Lines(extents, time, time).outer,
+      .steps = extents[time],
+      .directions = extents[time + 1] / abreast,
+      .size = size * abreast,
+      .depth = size,
+      .weights = address_of(prepared->second.weights)};
+  // Directions that share a vector all run forwards, on views that turn time round.
+  const auto direction = [&](const Mosaic& all, Index number) {
+    const Mosaic own = all.sliced(time + 1, number, 1);
+    return abreast > 1 && op.directions[number].reverse ? own.sliced(time, params.steps - 1, params.steps, -1) : own;
+  };
+  View x;
+  if (abreast > 1) {
+    const auto with = [&](std::initializer_list<Index> inner) { return part(extents, 0, time + 1).append(inner); };
+    x = schedule_.allocate(DType::f32, with({params.directions, op.gates(), params.size}));
 
-  View x = dense(op::Recurrent::projected);
-  if (!schedule_.buffer(x).has_slack()) x = view_in_order(op::Recurrent::projected, axis_range(0, x.rank()));
+    for (Index i = 0; i < extents[time + 1]; ++i) {
+      const auto own = direction(input(op::Recurrent::projected), i).reshaped(with({1, op.gates(), size}));
+      schedule_.copy(
+          own ? *own
+              : direction(dense(op::Recurrent::projected), i).pieces[0].view.refined(with({1, op.gates(), size})),
+          x.sliced(time + 1, i / abreast, 1).sliced(time + 3, i % abreast * size, size));
+    }
+  } else {
+    x = dense(op::Recurrent::projected);
+    if (!schedule_.buffer(x).has_slack()) x = view_in_order(op::Recurrent::projected, axis_range(0, x.rank()));
+    for (Index i = 0; i < params.directions; ++i) params.reverse |= std::uint64_t{op.directions[i].reverse} << i;
+  }
   const auto initial = [&](std::size_t i) {
     const PerAxis flat{params.batch, params.directions, params.size};
     const auto direct = as_view(i) ? view(i).reshaped(flat) : std::nullopt;
@@ -63,7 +85,7 @@ bool Binder::bind(const op::Recurrent& op) {
     encoder.step(placed);
   };
   Task task{.reads = {x, hidden, memory}, .writes = {y, carry}, .encode = encode, .may_fail = op.has_lengths};
-  task.work = x.size() * params.size;
+  task.work = x.size() * size;
   if (op.has_lengths) {
     task.reads.push_back(dense(node_->inputs.size() - 1));
     task.writes.push_back(schedule_.allocate(DType::f32, carry.extents));
@@ -71,18 +93,19 @@ bool Binder::bind(const op::Recurrent& op) {
   schedule_.add(task);
 
   // Without lengths, the last hidden state is each direction's last step of y.
-  const auto last_step = [&](Index direction) {
+  Mosaic all = direction(y, 0);
+  for (Index i = 1; i < extents[time + 1]; ++i) all.append(direction(y, i), time + 1);
+  const auto last_step = [&](Index number) {
+    const bool ends_first = abreast == 1 && op.directions[number].reverse;
     PerAxis one = carry.extents;
     one[time] = 1;
-    return y.sliced(time, op.directions[direction].reverse ? 0 : params.steps - 1, 1)
-        .sliced(time + 1, direction, 1)
-        .refined(one);
+    return y.sliced(time, ends_first ? 0 : params.steps - 1, 1).sliced(time + 1, number, 1).refined(one);
   };
   Mosaic last = last_step(0);
-  if (params.directions > 1) last.append(last_step(1), time);
+  for (Index i = 1; i < extents[time + 1]; ++i) last.append(last_step(i), time);
   if (is_lstm) define(carry, 2);
   define(op.has_lengths ? task.writes[2] : last, 1);
-  return define(y);
+  return define(all);
 }
 
 }  // namespace legato::cpu

@@ -58,7 +58,33 @@ bool Binder::bind_lines(const op::AlongAxes& op, Params params) {
   return define(y.refined(output_extents()));
 }
 
-bool Binder::bind(const op::Softmax& op) { return bind_lines(op, SoftmaxParams{.log = op.log}); }
+bool Binder::bind(const op::Softmax& op) {
+  constexpr Index kLongest = 256;  // Of lines whose weights are summed one by one.
+  constexpr Index kFewestColumns = 16;
+  const auto x = as_view(0);
+  if (!x || input_type(0) != DType::f32 || op.last != op.first + 1 || x->extents[op.first] > kLongest ||
+      x->is_contiguous_along(op.first))
+    return bind_lines(op, SoftmaxParams{.log = op.log});
+
+  // Lines that lie side by side stay so. One stream decides, or their number would change the order of sums.
+  const View y = schedule_.allocate(DType::f32, x->extents, x->order());
+  const auto one_stream = loops_over(x->order(), x->sliced(op.first, 0, 1).sliced(0, 0, 1), y);
+  if (one_stream.empty() || one_stream.back().count < kFewestColumns ||
+      one_stream.back().stride != std::array<Index, 2>{1, 1})
+    return bind_lines(op, SoftmaxParams{.log = op.log});
+  const auto encode = [x = *x, y, op](const Task&, Encoder& encoder) {
+    auto loops = loops_over(x.order(), x.sliced(op.first, 0, 1), y);
+    const Index columns = take_innermost(loops).count;
+    const Loop<2> rows = take_innermost(loops);
+    encoder.step(
+        SoftmaxParams{{encoder.address(x), encoder.address(y), encoder.table(loops), rows, x.extents[op.first]},
+                      op.log,
+                      columns,
+                      {x.strides[op.first], y.strides[op.first]}});
+  };
+  schedule_.add({.reads = {*x}, .writes = {y}, .encode = encode});
+  return define(y);
+}
 
 bool Binder::bind(const op::Normalize& op) {
   return bind_lines(op, NormalizeParams{.epsilon = op.epsilon, .centered = op.centered});

@@ -81,7 +81,7 @@ void Binder::grow_in_place(Mosaic& value, int state) {
 }
 
 void Binder::write_states(int stream) {
-  schedule_.name = "the states";
+  schedule_.name = kStatesTask;
   std::vector<Move> carried;  // From a state.
   std::vector<Move> fresh;
   std::vector<std::pair<View, Index>> turns;

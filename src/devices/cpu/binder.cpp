@@ -93,9 +93,13 @@ View Binder::view(std::size_t i) {
   return direct ? std::move(*direct) : view_in_order(i, input(i).order());
 }
 
+bool Binder::shows_state(std::size_t i) {
+  return std::ranges::any_of(input(i).pieces,
+                             [&](const Mosaic::Piece& piece) { return schedule_.buffer(piece.view).state >= 0; });
+}
+
 void Binder::share_copy(std::size_t i, const View& copy) {
-  const auto is_state = [&](const Mosaic::Piece& piece) { return schedule_.buffer(piece.view).state >= 0; };
-  if (std::ranges::any_of(input(i).pieces, is_state)) copies_[source(i)] = copy;
+  if (shows_state(i)) copies_[source(i)] = copy;
   else if (source(i)->known == Value::at_run) input(i) = copy;
 }
 

@@ -11,6 +11,9 @@ class Binder {
  public:
   Binder(const Graph& graph, const BoundGraph& bound, const Lowering& lowering, const Plan& plan);
 
+  /// The name of the tasks that write the states.
+  static constexpr std::string_view kStatesTask = "the states";
+
   Schedule take_schedule() { return std::move(schedule_); }
   /// For each state, the axis that a step slides most of it along.
   const std::vector<std::optional<int>>& slides() const { return slides_; }
@@ -34,6 +37,7 @@ class Binder {
   bool bind(const op::Conv& op);
   bool bind(const op::Pool& op);
   bool bind(const op::Recurrent& op);
+  bool bind(const op::Dft& op);
   bool bind(const op::Reduce& op);
   bool bind(const op::Softmax& op);
   bool bind(const op::Normalize& op);
@@ -60,6 +64,7 @@ class Binder {
 
   /// An input as one view that kernels can read, if that takes no copy.
   std::optional<View> as_view(std::size_t i);
+  bool shows_state(std::size_t i);
   void share_copy(std::size_t i, const View& copy);
   /// An input as one view. If that takes a copy, the input's later users get the copy too.
   View view(std::size_t i);
@@ -81,6 +86,10 @@ class Binder {
   void add_product(Product product, const View& result, std::vector<View> reads);
   View slide(const op::Windowed& op, Product& product, float padding);
   void finish_windowed(const op::Windowed& op, Product product, const View& x, Index groups);
+  bool multiply_cache();
+  bool filter_history(const op::Conv& op, Product product);
+  Mosaic with_contiguous_rows(const Mosaic& x, int first);
+  void add_product_in_pieces(const Product& whole, const Mosaic& x, const View& result);
   template <class Params>
   bool bind_lines(const op::AlongAxes& op, Params params);
 

@@ -9,37 +9,40 @@ namespace {
 
 using Choices = std::vector<StateLayout::Choice>;
 
-/// Each state is a ring along the axis that it slides along, and contiguous along the one that most copies to and from
-/// it would like.
+/// The order of a state's axes that makes a copy between a view of it and `other` a plain one.
+Axes order_like(const StateLayout::Slot& slot, const View& own, const View& other) {
+  Axes order = axis_range(0, static_cast<int>(slot.shape.size()));
+  for (const int axis : other.order()) {
+    const auto is_same = [&](int i) {
+      return slot.shape[i] > 1 && own.extents[axis] > 1 && slot.strides[i] == own.strides[axis];
+    };
+    std::ranges::stable_partition(order, std::not_fn(is_same));
+  }
+  return order;
+}
+
+/// Each state is a ring along the axis that it slides along, and has the order that most copies to and from it would
+/// like.
 Choices choose_layouts(const Schedule& schedule, const StateLayout& layout,
                        const std::vector<std::optional<int>>& slides) {
-  std::vector<Extents> votes;
-  votes.reserve(layout.slots.size());
-  for (const StateLayout::Slot& slot : layout.slots) votes.emplace_back(slot.shape.size());
+  std::vector<std::map<Axes, Index>> votes(layout.slots.size());
   const auto vote = [&](const View& own, const View& other, Index weight) {
     const int state = schedule.buffer(own).state;
-    const int axis = other.order().back();
-    if (state < 0 || schedule.buffer(other).state >= 0 || other.extents[axis] == 1 || other.strides[axis] != 1) return;
-    const StateLayout::Slot& slot = layout.slots[state];
-    for (std::size_t i = 0; i < slot.shape.size(); ++i)
-      if (slot.shape[i] > 1 && slot.strides[i] == own.strides[axis]) votes[state][i] += own.size() * weight;
+    if (state >= 0 && schedule.buffer(other).state < 0 && other.footprint() > 1 &&
+        other.is_contiguous_along(other.order().back()))
+      votes[state][order_like(layout.slots[state], own, other)] += own.size() * weight;
   };
   for (const Task& task : schedule.tasks) {
     if (task.kind != Task::copy) continue;
-    vote(task.reads[0], task.writes[0], 2);  // A cache is read at every step, but written only once.
-    vote(task.writes[0], task.reads[0], 1);
+    // A cache is read at every step, but written only once. What it takes to move it has no say.
+    if (task.name != Binder::kStatesTask) vote(task.reads[0], task.writes[0], 2);
+    if (!slides[std::max(schedule.buffer(task.writes[0]).state, 0)]) vote(task.writes[0], task.reads[0], 1);
   }
-
   Choices choices(votes.size());
   for (std::size_t state = 0; state < votes.size(); ++state) {
-    const StateLayout::Slot& slot = layout.slots[state];
-    if (const auto slide = slides[state]; slide && slot.bytes >= StateLayout::kSmallestRing) {
-      choices[state].ring = slide;
-      votes[state][*slide] = 0;
-    }
-    const auto best = std::ranges::max_element(votes[state]);
-    const auto axis = best - votes[state].begin();
-    if (best != votes[state].end() && *best > 0 && slot.strides[axis] != 1) choices[state].innermost = axis;
+    if (layout.slots[state].bytes >= StateLayout::kSmallestRing) choices[state].ring = slides[state];
+    const auto best = std::ranges::max_element(votes[state], {}, [](const auto& entry) { return entry.second; });
+    if (best != votes[state].end()) choices[state].order = best->first;
   }
   return choices;
 }
@@ -79,7 +82,7 @@ class CpuExecutable final : public Executable {
     // The first plan chooses the states' layout for all later ones, unless a state is still too short to tell.
     if (choices_.size() != states.size() && !starts_to_grow(*plan)) {
       choices_ = choose_layouts(schedule, *plan->next_state, slides);
-      if (choices_ != Choices(states.size())) schedule = make_schedule();
+      if (StateLayout(states, for_one_stream(graph_.next_states), choices_) != *plan->state) schedule = make_schedule();
     }
     schedule.fuse_chains();
     schedule.remove_unread();
@@ -106,6 +109,7 @@ class Cpu final : public Device {
     rewrite(graph, rules);
     for (const auto family : {fourier_rules(), product_rules()}) std::ranges::copy(family, std::back_inserter(rules));
     rewrite(graph, rules);
+    merge_recurrent_layers(graph);
     const bool takes_groups = add_stream_axis(graph, streams);
     graph.compute_constants();
     return std::make_unique<CpuExecutable>(std::move(graph), takes_groups, *target_.kernels, store_);

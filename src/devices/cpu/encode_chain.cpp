@@ -25,15 +25,24 @@ std::vector<int> count_uses(const std::vector<Expression>& expressions, const st
   return uses;
 }
 
-/// Moves each product into the sum that is its only user, and leaves an unused load in its place.
+/// Moves a product into the sum that is its only user, and a sigmoid into its product with its own
+/// argument. An unused load stays in its place.
 void contract(std::vector<Expression>& expressions, const std::vector<int>& stored) {
   const std::vector<int> uses = count_uses(expressions, stored);
-  for (Expression& sum : expressions) {
-    for (int k = 0; k < 2 && sum.opcode == Opcode::add; ++k) {
-      Expression& term = expressions[sum.operands.at(k)];
-      if (term.opcode != Opcode::mul || uses[sum.operands.at(k)] > 1) continue;
-      sum = {Opcode::mul_add, {term.operands[0], term.operands[1], sum.operands.at(1 - k)}};
-      term = {Opcode::load};
+  const auto take = [&](const Expression& user, int k, Opcode opcode) -> std::optional<std::array<int, 3>> {
+    Expression& operand = expressions[user.operands.at(k)];
+    if (operand.opcode != opcode || uses[user.operands.at(k)] > 1) return {};
+    if (opcode == Opcode::sigmoid && operand.operands[0] != user.operands.at(1 - k)) return {};
+    return std::exchange(operand, {Opcode::load}).operands;
+  };
+  for (Expression& user : expressions) {
+    for (int k = 0; k < 2; ++k) {
+      const bool sums = user.opcode == Opcode::add || (user.opcode == Opcode::sub && k == 0);
+      if (const auto factors = sums ? take(user, k, Opcode::mul) : std::nullopt)
+        user = {user.opcode == Opcode::add ? Opcode::mul_add : Opcode::mul_sub,
+                {(*factors)[0], (*factors)[1], user.operands.at(1 - k)}};
+      else if (const auto x = user.opcode == Opcode::mul ? take(user, k, Opcode::sigmoid) : std::nullopt)
+        user = {Opcode::silu, *x};
     }
   }
 }
@@ -81,8 +90,8 @@ PointwiseParams::Access access(const PointwiseParams& p, DType dtype, Index row_
   const bool is_one_row = p.block_rows == 1;
   if (is_load && column_stride == 0 && (is_one_row || row_stride == 0)) return PointwiseParams::scalar;
   if (column_stride == 1 && (is_one_row || row_stride == p.columns)) return PointwiseParams::direct;
-  return is_load && row_stride == 0 && p.block_columns == p.columns ? PointwiseParams::repeated
-                                                                    : PointwiseParams::staged;
+  if (!is_load || row_stride != 0 || p.block_columns != p.columns) return PointwiseParams::staged;
+  return std::has_single_bit<std::uint64_t>(p.columns) ? PointwiseParams::periodic : PointwiseParams::repeated;
 }
 
 }  // namespace

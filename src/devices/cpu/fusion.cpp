@@ -30,6 +30,15 @@ bool feeds(const Task& writer, const Task& reader) {
   });
 }
 
+/// Whether both read the same scattered elements, as the halves of a complex product do, and so had better gather them
+/// once.
+bool gather_alike(const Task& first, const Task& second) {
+  return std::ranges::any_of(second.reads, [&](const View& read) {
+    return !read.is_dense() && read.footprint() == read.size() &&
+           std::ranges::any_of(first.reads, [&](const View& other) { return other.same_as(read); });
+  });
+}
+
 void refine(Task& chain, const PerAxis& extents) {
   if (chain.writes[0].extents == extents) return;
   for (auto* views : {&chain.reads, &chain.writes})
@@ -88,6 +97,11 @@ void Schedule::fuse_chains() {
     const bool changes_state = std::ranges::any_of(task.writes, is_state);
     for (auto chain = open.begin(); chain != open.end();) {
       const bool is_needed = feeds(*chain, task);
+      if (!is_needed && task.kind == Task::chain && gather_alike(*chain, task) && append(*chain, task)) {
+        task = std::move(*chain);
+        chain = open.erase(chain);
+        continue;
+      }
       if (!is_needed && !changes_state && open.size() <= kMaxOpen) {
         ++chain;
         continue;

@@ -12,12 +12,12 @@ using op::Binary;
 bool has_kernel(const op::Recurrent& layer, const Node& node) {
   using Activation = op::Recurrent::Activation;
   const op::Recurrent::Direction& first = layer.directions.front();
-  const op::Recurrent::Direction& last = layer.directions.back();
+
   const auto squashes = [](const Activation& f) { return f.kind == Activation::tanh || f.kind == Activation::relu; };
   const bool has_activations =
       (first.gate.kind == Activation::sigmoid || first.gate.kind == Activation::hard_sigmoid) &&
-      squashes(first.candidate) && squashes(first.output) && first.gate == last.gate &&
-      first.candidate == last.candidate && first.output == last.output;
+      squashes(first.candidate) && squashes(first.output) &&
+      std::ranges::all_of(layer.directions, [&](const auto& other) { return other.acts_like(first); });
   Value& extras = *node.inputs[op::Recurrent::extras];
   if (!has_activations || layer.coupled_gates || !std::isinf(layer.clip) || !extras.is_constant() ||
       !node.inputs[op::Recurrent::weights]->is_constant() ||
@@ -25,6 +25,19 @@ bool has_kernel(const op::Recurrent& layer, const Node& node) {
     return false;
   return layer.reset_after_product ||
          std::ranges::all_of(extras.tensor().as<float>(), [](float peephole) { return peephole == 0; });
+}
+
+/// Whether a ReLU made a product's input, and zeros times its weights are zero.
+bool may_skip_zeros(Node& node) {
+  constexpr Index kFewestWeights = 4096;
+  const Value* x = node.inputs[0];
+  while (moves(x->node->op, 0) || x->made_by<op::Pad>() || x->made_by<op::Pool>()) x = x->input(0);
+  if (const auto capped = match_constant(x, Binary::min)) x = capped->variable;
+  const auto floor = match_constant(x, Binary::max);
+  if (!floor || single_value(*floor->constant) != 0 || !node.inputs[1]->is_constant()) return false;
+  const auto weights = node.inputs[1]->tensor().as<float>();
+  return std::ssize(weights) >= kFewestWeights &&
+         std::ranges::all_of(weights, [](float weight) { return std::isfinite(weight); });
 }
 
 const float* packed_operand(Node& node, WeightStore& store) {
@@ -46,13 +59,18 @@ Lowering::Lowering(const Graph& graph, WeightStore& weights) : store(weights) {
     Value* product = node->output();
     if (product->known != Value::at_run || product->dtype() != DType::f32) continue;
     if (const auto* layer = op_as<op::Recurrent>(node->op); layer && has_kernel(*layer, *node)) {
-      prepared[node].weights = weights.pack_recurrent(
-          node->inputs[op::Recurrent::weights]->tensor(),
-          layer->reset_after_product ? node->inputs[op::Recurrent::extras]->tensor() : Tensor(), layer->gates());
+      const Index size = node->inputs[op::Recurrent::weights]->dim(-1).value();
+      const Index abreast = prepared[node].abreast =
+          layer->has_lengths ? 1 : weights.side_by_side(std::ssize(layer->directions), size);
+      prepared[node].weights =
+          weights.pack_recurrent(node->inputs[op::Recurrent::weights]->tensor(),
+                                 layer->reset_after_product ? node->inputs[op::Recurrent::extras]->tensor() : Tensor(),
+                                 layer->gates(), abreast);
     }
     if (!op_as<op::MatMul>(node->op) && !op_as<op::Conv>(node->op)) continue;
 
-    Prepared& ready = prepared[node] = {.weights = packed_operand(*node, weights), .result = product};
+    Prepared& ready = prepared[node] = {
+        .weights = packed_operand(*node, weights), .skips_zeros = may_skip_zeros(*node), .result = product};
     const Dim columns = product->dim(column_axis(product).value_or(0));
     if (!columns.is_constant()) continue;
 

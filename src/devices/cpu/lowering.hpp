@@ -11,6 +11,8 @@ namespace legato::cpu {
 /// A product or recurrent layer, ready for its kernel.
 struct Prepared {
   const float* weights = nullptr;  ///< Packed, if they are constant.
+  bool skips_zeros = false;
+  Index abreast = 1;  ///< The directions of a recurrent layer that share a vector.
   // What a product does to its sums before it stores them.
   const float* bias = nullptr;
   const float* slope = nullptr;

@@ -15,7 +15,8 @@ struct Buffer {
   Index size = 0;  ///< In elements.
   Address address{Regions::scratch};
   int state = -1;  ///< The state that it holds, if any.
-  /// If that is a ring: the elements of one position along its axis, and where its turn is. Only copies touch rings.
+  /// If that is a ring: the elements of one position along its axis, and where its turn is. Only copies and depthwise
+  /// products read rings.
   Index frame = 0;
   Address turn{};
 

@@ -69,6 +69,11 @@ void encode_copy(const Task& task, Encoder& encoder) {
   // A transposing copy wants the source's contiguous axis as its rows.
   const auto contiguous = std::ranges::find_if(loops, [](const Loop<2>& loop) { return loop.stride[0] == 1; });
   if (columns.stride[0] > 1 && contiguous != loops.end()) std::rotate(contiguous, contiguous + 1, loops.end());
+  // Each block costs a call, so a tiny one takes the longest loop for its rows, unless it may overlap its source.
+  constexpr Index kTinyBlock = 32;
+  if (!loops.empty() && columns.stride[0] == 1 && loops.back().count * columns.count < kTinyBlock &&
+      from.buffer != to.buffer)
+    std::iter_swap(std::ranges::max_element(loops, {}, &Loop<2>::count), loops.end() - 1);
   const Loop<2> rows = take_innermost(loops);
   CopyParams copy{
       encoder.address(from), encoder.address(to), encoder.element_size(to), encoder.table(loops), rows, columns};

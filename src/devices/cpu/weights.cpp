@@ -60,20 +60,27 @@ const float* WeightStore::pack_columns(const Tensor& values, Index columns) {
   return keep(std::move(packed));
 }
 
-const float* WeightStore::pack_recurrent(const Tensor& weights, const Tensor& extras, Index gates) {
-  const Index directions = weights.shape()[0];
+Index WeightStore::side_by_side(Index directions, Index size) const {
+  Index count = std::clamp<Index>(lanes_ / std::max<Index>(size, 1), 1, directions);
+  while (directions % count != 0) --count;
+  return count;
+}
+
+const float* WeightStore::pack_recurrent(const Tensor& weights, const Tensor& extras, Index gates, Index abreast) {
+  const Index directions = weights.shape()[0] / abreast;
   const Index size = weights.shape()[2];
+  const Index matrix = gates * size * size;
   const Index row = gates * lanes_;
   const Index per_direction = round_up(size, lanes_) * (size + 1) * gates;
   AlignedBytes packed = room_for(directions * per_direction);
   for (Index unit = 0; unit < size; unit += lanes_) {
     const Index units = std::min(lanes_, size - unit);
     const Index start = unit * (size + 1) * gates;
-    copy_floats({directions, size, gates, units}, weights, unit * size, {gates * size * size, 1, size * size, size},
-                packed, start, {per_direction, row, lanes_, 1});
+    copy_floats({directions, size, gates, abreast, units}, weights, unit * size,
+                {abreast * matrix, 1, size * size, matrix, size}, packed, start, {per_direction, row, lanes_, size, 1});
     if (extras.size() > 0)
-      copy_floats({directions, units}, extras, unit, {size, 1}, packed, start + size * row + 2 * lanes_,
-                  {per_direction, 1});
+      copy_floats({directions, abreast * units}, extras, unit, {abreast * size, 1}, packed,
+                  start + size * row + 2 * lanes_, {per_direction, 1});
   }
   return keep(std::move(packed));
 }

@@ -24,8 +24,10 @@ class WeightStore {
   /// One value, or one for each column, as one for each column.
   const float* pack_columns(const Tensor& values, Index columns);
 
+  /// How many directions of a recurrent layer can share a vector.
+  Index side_by_side(Index directions, Index size) const;
   /// See `RecurrentParams::weights`.
-  const float* pack_recurrent(const Tensor& weights, const Tensor& extras, Index gates);
+  const float* pack_recurrent(const Tensor& weights, const Tensor& extras, Index gates, Index abreast);
 
  private:
   static AlignedBytes room_for(Index floats);

@@ -42,6 +42,10 @@ struct Recurrent {
   struct Direction {
     bool reverse = false;
     Activation gate{Activation::sigmoid}, candidate{Activation::tanh}, output{Activation::tanh};
+
+    bool acts_like(const Direction& other) const {
+      return gate == other.gate && candidate == other.candidate && output == other.output;
+    }
   };
 
   Cell cell = lstm;

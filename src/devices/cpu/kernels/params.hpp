@@ -20,6 +20,7 @@ enum class KernelId : std::uint8_t {
   pointwise,
   product,
   recurrent,
+  fourier,
   reduce,
   softmax,
   normalize,
@@ -110,9 +111,9 @@ struct GatherParams {
 // clang-format off
 enum class Opcode : std::uint8_t {
   copy, neg, abs, sign, floor, ceil, round, sqrt, exp, expm1, log, tanh, sigmoid, erf, erfc, softplus, sin, cos,
-  from_i32,
+  from_i32, silu,
   add, sub, mul, div, pow, min, max, leaky, elu, equal, less, less_equal, equal_i32,
-  select, mul_add,
+  select, mul_add, mul_sub,
   load,  // Only while a chain is being built.
 };
 // clang-format on
@@ -127,6 +128,7 @@ struct PointwiseParams {
     direct,    ///< Its blocks are dense where they are.
     staged,    ///< Copied between its place and a dense block.
     repeated,  ///< Staged, and the same for all rows.
+    periodic,  ///< Likewise, with rows whose length is a power of two, so that a vector or one row serves for all.
     scalar,    ///< One value for a whole block.
     boolean,   ///< Staged, as bytes.
   };
@@ -158,6 +160,7 @@ struct ProductParams {
     dot,        ///< Each element of A scales a row of B.
     depthwise,  ///< A has the same columns as B and C, and needs slack.
     maximum,    ///< Likewise, without B.
+    ring,       ///< Like `depthwise`, where A is a ring.
   };
   struct Tap {
     Index a_offset, b_row, depth;
@@ -174,6 +177,13 @@ struct ProductParams {
   /// The result is clamp(leaky(sum + bias, slope), low, high). Bias and slope may be null.
   Address bias, slope;
   float low, high;
+  Address addend;  ///< If not null, the sums start from this, which lies like C, and not from the bias.
+  /// A is likely to hold many zeros and B is finite, so few rows do best to skip those parts of B.
+  bool skips_zeros;
+  static constexpr Index kDeepestSparse = 4096;
+  /// Where A is a ring: its start, its turn and its size.
+  Address ring_start, turn;
+  Index ring_size;
 };
 
 /// The steps of a recurrent layer. Strides are for (batch, direction).
@@ -194,15 +204,31 @@ struct RecurrentParams {
   Cell cell;
   Activations activations;
   Index batch, steps, directions, size;
-  std::array<bool, 2> reverse;
-  Address x;  ///< Dense [batch, steps, directions, gates * size], with slack.
-  /// [directions, vectors of size, size + 1, gates, lanes]. The last row is a GRU candidate's bias.
+  /// The units of a layer of its own. A direction that fits in a vector may be several such layers side by side.
+  Index depth;
+  std::uint64_t reverse;  ///< A bit for each direction.
+  Address x;              ///< Dense [batch, steps, directions, gates * size], with slack.
+  /// [directions, vectors of size, depth + 1, gates, lanes]. The last row is a GRU candidate's bias.
   Address weights;
   Initial hidden, memory;
   Address y;      ///< Dense [batch, steps, directions, size].
   Address carry;  ///< Dense [batch, directions, size]: an LSTM's memory, or a GRU's state after reset.
   /// Null, or each sequence's own number of steps as int32; its last hidden state then goes to `last`.
   Address lengths, last;
+
+  bool is_reversed(Index direction) const { return (reverse >> direction & 1) != 0; }
+};
+
+/// Fourier transforms whose length is a power of two, from planes of real and imaginary parts to the same.
+struct FourierParams {
+  static constexpr KernelId id = KernelId::fourier;
+  static constexpr Index kShortest = 32;
+  Address real, imaginary;  ///< The latter may be null.
+  Address to;               ///< Dense [..., 2, length].
+  Table<Loop<2>> frames;    ///< Strides for (from, to).
+  Index length;
+  Address twiddles;  ///< [2, length / 2]
+  Address spare;     ///< [2, length]
 };
 
 /// Combines `length` elements that are `stride` apart, for each of `columns` adjacent results.
@@ -229,6 +255,9 @@ struct SoftmaxParams {
   static constexpr KernelId id = KernelId::softmax;
   LineParams lines;
   bool log;
+  /// If not 0, each of the rows is so many lines side by side, whose elements are `stride` apart.
+  Index columns;
+  std::array<Index, 2> stride;
 };
 
 struct NormalizeParams {

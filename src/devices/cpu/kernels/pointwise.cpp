@@ -1,3 +1,5 @@
+#include <bit>
+
 #include "devices/cpu/kernels/math.hpp"
 
 HWY_BEFORE_NAMESPACE();
@@ -38,6 +40,7 @@ HWY_INLINE V compute(V a, V b, V c) {
     case sin: return math::sin(a);
     case cos: return math::cos(a);
     case from_i32: return hn::ConvertTo(d, as_integers(a));
+    case silu: return hn::Mul(a, math::sigmoid(a));
     case add: return hn::Add(a, b);
     case sub: return hn::Sub(a, b);
     case mul: return hn::Mul(a, b);
@@ -53,6 +56,7 @@ HWY_INLINE V compute(V a, V b, V c) {
     case equal_i32: return truth(hn::RebindMask(d, hn::Eq(as_integers(a), as_integers(b))));
     case select: return hn::IfThenElse(hn::Eq(a, zero), c, b);
     case mul_add: return hn::MulAdd(a, b, c);
+    case mul_sub: return hn::MulSub(a, b, c);
     default: return a;
   }
 }
@@ -101,7 +105,10 @@ struct Block {
     } else if (operand.access == PointwiseParams::boolean) {
       each_flag(base, operand, dense, [](std::uint8_t flag, float& value) { value = flag != 0 ? 1 : 0; });
     } else if (operand.access == PointwiseParams::staged || row == 0) {
-      copy_block(start<float>(base, operand), dense, {rows, {operand.row_stride, columns}},
+      const Index count = operand.access == PointwiseParams::periodic
+                              ? HWY_MAX(kLanes, columns) >> std::countr_zero<std::uint64_t>(columns)
+                              : rows;
+      copy_block(start<float>(base, operand), dense, {count, {operand.row_stride, columns}},
                  {columns, {operand.column_stride, 1}});
     }
   }
@@ -129,6 +136,7 @@ void run(const PointwiseParams& p, const Memory& memory) {
   for (std::size_t i = 0; i < operands.size(); ++i) {
     bases[i] = memory.at<std::byte>(operands[i].address);
     if (operands[i].access == PointwiseParams::scalar) slots[i].mask = 0;
+    if (operands[i].access == PointwiseParams::periodic) slots[i].mask = HWY_MAX(p.columns, kLanes) - 1;
   }
 
   const auto run_block = [&](const Block& block) LEGATO_INLINE {

@@ -10,6 +10,8 @@ using Mode = ProductParams::Mode;
 constexpr Index kBlockRows = 96;
 /// Sums that it takes to hide the latency of a multiply-add.
 constexpr int kBusySums = 8;
+/// With more rows than this, few columns of A are zero in all of them.
+constexpr int kMostSparseRows = 2;
 
 /// As many as leave registers for one row of B and an element of A, and pointers for the rows.
 constexpr int max_rows(Mode mode, int vectors) {
@@ -26,6 +28,11 @@ struct Panel {
   const float* slope;
   Index column;
   Index last_lanes;
+  Index to_addend;  ///< From C.
+  const float* ring_end;
+  /// If not null, the rows of B that matter, and for each tap where its own end in that list.
+  const std::int32_t* kept_rows;
+  const std::int32_t* kept_ends;
 };
 
 template <Mode kMode, int kRows, int kVectors>
@@ -36,7 +43,10 @@ void compute_tile(const Panel& panel, const float* const* a_rows, float* const* 
   for (int r = 0; r < kRows; ++r) a[r] = a_rows[r] + (kMode == ProductParams::dot ? 0 : column);
 
   Tile<kRows, kVectors> tile;
-  if (panel.bias) {
+  if (kMode != ProductParams::dot && panel.to_addend != 0) {
+    tile.each([&](V& sum, int r, int v)
+                  LEGATO_INLINE { sum = hn::LoadU(d, c_rows[r] + panel.to_addend + column + v * kLanes); });
+  } else if (panel.bias) {
     const float* bias = panel.bias + column;
     tile.each([&](V& sum, int, int v) LEGATO_INLINE { sum = hn::LoadU(d, bias + v * kLanes); });
   } else {
@@ -44,13 +54,22 @@ void compute_tile(const Panel& panel, const float* const* a_rows, float* const* 
                   LEGATO_INLINE { sum = hn::Set(d, kMode == ProductParams::maximum ? -kInfinity : 0); });
   }
 
+  const std::int32_t* kept = panel.kept_rows;
+  const std::int32_t* kept_end = panel.kept_ends;
   for (const ProductParams::Tap& tap : panel.taps) {
     const float* b = panel.b + tap.b_row * panel.b_stride;
     if constexpr (kMode == ProductParams::dot) {
-      tile.multiply_add(a, tap.a_offset, panel.p.depth_stride, b, panel.b_stride, panel.panel_stride, tap.depth);
+      if (kRows > kMostSparseRows || kept == nullptr) {
+        tile.multiply_add(a, tap.a_offset, panel.p.depth_stride, b, panel.b_stride, panel.panel_stride, tap.depth);
+        continue;
+      }
+      for (const std::int32_t* end = panel.kept_rows + *kept_end++; kept != end; ++kept)
+        tile.multiply_add(a, tap.a_offset + *kept, b + *kept * panel.b_stride, panel.panel_stride);
     } else {
       tile.each([&](V& sum, int r, int v) LEGATO_INLINE {
-        const V x = hn::LoadU(d, a[r] + tap.a_offset + v * kLanes);
+        const float* row = a[r] + tap.a_offset;
+        if (kMode == ProductParams::ring && row >= panel.ring_end) row -= panel.p.ring_size;
+        const V x = hn::LoadU(d, row + v * kLanes);
         if constexpr (kMode == ProductParams::maximum) sum = max_or_nan(x, sum);
         else sum = hn::MulAdd(x, hn::LoadU(d, b + tile.position(v, panel.panel_stride)), sum);
       });
@@ -95,7 +114,7 @@ constexpr auto families(std::integer_sequence<int, kVectors...>) {
 
 constexpr std::make_integer_sequence<int, kPanelVectors> kWidths;
 constexpr std::array kFamilies{families<ProductParams::dot>(kWidths), families<ProductParams::depthwise>(kWidths),
-                               families<ProductParams::maximum>(kWidths)};
+                               families<ProductParams::maximum>(kWidths), families<ProductParams::ring>(kWidths)};
 
 /// With very few rows, one panel does not keep the units busy, so a tile takes several.
 template <int kRows>
@@ -130,11 +149,31 @@ void compute_block(Panel panel, Index rows, const float* const* a_rows, float* c
   }
 }
 
+/// Reading weights is all that a thin product does, and after a ReLU most of them would meet a zero.
+void compute_sparse_block(Panel panel, Index rows, const float* const* a_rows, float* const* c_rows) {
+  constexpr hn::Rebind<std::int32_t, D> di;
+  std::int32_t kept[ProductParams::kDeepestSparse + kLanes];
+  std::int32_t ends[ProductParams::kDeepestSparse];
+  std::int32_t count = 0;
+  for (std::int32_t* end = ends; const ProductParams::Tap& tap : panel.taps) {
+    for_each_vector(tap.depth, [&](Index k, auto lanes) LEGATO_INLINE {
+      const V bits = hn::Or(lanes.load(a_rows[0] + tap.a_offset + k), lanes.load(a_rows[rows - 1] + tap.a_offset + k));
+      const auto matters = hn::Ne(hn::BitCast(di, bits), hn::Zero(di));
+      count += static_cast<std::int32_t>(hn::CompressStore(hn::Iota(di, k), matters, di, kept + count));
+    });
+    *end++ = count;
+  }
+  panel.kept_rows = kept;
+  panel.kept_ends = ends;
+  compute_block(panel, rows, a_rows, c_rows);
+}
+
 }  // namespace
 
 void run(const ProductParams& p, const Memory& memory) {
   const float* bias = memory.at(p.bias);
   const float* slope = memory.at(p.slope);
+  const float* first_a = memory.at(p.a) + (p.mode == ProductParams::ring ? *memory.at<Index>(p.turn) : 0);
   const auto loops = memory[p.rows];
   const Loop<2> inner = loops.back();
   const float* a_rows[kBlockRows];
@@ -149,10 +188,12 @@ void run(const ProductParams& p, const Memory& memory) {
                       .bias = bias ? bias + batch[3] : nullptr,
                       .slope = slope ? slope + batch[3] : nullptr,
                       .column = 0,
-                      .last_lanes = kLanes};
+                      .last_lanes = kLanes,
+                      .to_addend = p.addend.region == 0 ? 0 : memory.at(p.addend) - memory.at(p.c),
+                      .ring_end = memory.at(p.ring_start) + p.ring_size};
     Index rows = 0;
     for_each_position(loops.first(loops.size() - 1), [&](const Odometer<2>& at) LEGATO_INLINE {
-      const float* a = memory.at(p.a) + batch[0] + at[0];
+      const float* a = first_a + batch[0] + at[0];
       float* c = memory.at(p.c) + batch[2] + at[1];
       for (Index i = 0; i < inner.count; ++i) {
         a_rows[rows] = a + i * inner.stride[0];
@@ -160,7 +201,8 @@ void run(const ProductParams& p, const Memory& memory) {
         if (++rows == kBlockRows) compute_block(panel, std::exchange(rows, 0), a_rows, c_rows);
       }
     });
-    if (rows > 0) compute_block(panel, rows, a_rows, c_rows);
+    if (rows > 0)
+      (p.skips_zeros && rows <= kMostSparseRows ? compute_sparse_block : compute_block)(panel, rows, a_rows, c_rows);
   });
 }
 

@@ -1,48 +1,23 @@
 #include <algorithm>
 
-#include "devices/cpu/kernels/math.hpp"
+#include "devices/cpu/kernels/cell.hpp"
 #include "devices/cpu/kernels/tile.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace legato::cpu::HWY_NAMESPACE {
 namespace {
 
-using Cell = RecurrentParams::Cell;
-
 constexpr int kMaxRows = kRegisters >= 32 ? 4 : 2;
 
-constexpr int gate_count(Cell cell) {
-  if (cell == RecurrentParams::rnn) return 1;
-  return cell == RecurrentParams::lstm ? 4 : 3;
-}
-
-/// Rows of a batch, `stride` apart.
-template <class T>
-struct Rows {
-  T* first;
-  Index stride;
-
-  HWY_INLINE T* operator[](Index row) const { return first + row * stride; }
-};
-
 /// One step of one direction. Each vector of units gets its gates' sums and its new state in one go.
-template <Cell kCell>
+template <RecurrentParams::Cell kCell>
 struct Step {
   static constexpr int kGates = gate_count(kCell);
-  RecurrentParams::Activations activations;
+  Cell<kCell> cell;
   Index size;
   const float* weights;
   Rows<const float> x, hidden, memory;
   Rows<float> y, carry;
-
-  HWY_INLINE V gate(V x) const {
-    if (HWY_LIKELY(!activations.hard_gates)) return math::sigmoid(x);
-    const V line = hn::MulAdd(x, hn::Set(d, activations.alpha), hn::Set(d, activations.beta));
-    return min_or_nan(max_or_nan(line, hn::Zero(d)), hn::Set(d, 1.0F));
-  }
-  HWY_INLINE static V squash(V x, bool is_relu) {
-    return HWY_UNLIKELY(is_relu) ? max_or_nan(x, hn::Zero(d)) : math::tanh(x);
-  }
 
   HWY_INLINE const float* weights_for(Index unit) const { return weights + unit * (size + 1) * kGates; }
   HWY_INLINE V input(Index row, Index which, Index unit) const { return hn::LoadU(d, x[row] + which * size + unit); }
@@ -65,22 +40,11 @@ struct Step {
     return tile;
   }
 
-  HWY_INLINE void blend(V update, V candidate, Index row, Index unit) const {
-    const V fresh = squash(candidate, activations.relu_candidate);
-    write(hn::MulAdd(gate(update), hn::Sub(read(hidden[row], unit), fresh), fresh), y[row], unit);
-  }
-
   HWY_INLINE void finish(const V* gates, Index row, Index unit) const {
-    if constexpr (kCell == RecurrentParams::rnn) {
-      write(squash(gates[0], activations.relu_candidate), y[row], unit);
-    } else if constexpr (kCell == RecurrentParams::lstm) {
-      const V added = hn::Mul(gate(gates[0]), squash(gates[3], activations.relu_candidate));
-      const V kept = hn::MulAdd(gate(gates[2]), read(memory[row], unit), added);
-      write(kept, carry[row], unit);
-      write(hn::Mul(gate(gates[1]), squash(kept, activations.relu_output)), y[row], unit);
-    } else {
-      blend(gates[0], hn::MulAdd(gate(gates[1]), gates[2], input(row, 2, unit)), row, unit);
-    }
+    constexpr bool kIsLstm = kCell == RecurrentParams::lstm;
+    V other = kIsLstm ? read(memory[row], unit) : input(row, kGates - 1, unit);
+    write(cell.next(gates, read(hidden[row], unit), other), y[row], unit);
+    if (kIsLstm) write(other, carry[row], unit);
   }
 
   template <int kRows>
@@ -88,7 +52,10 @@ struct Step {
     if constexpr (kCell == RecurrentParams::gru_reset_before) {
       const auto update = sums<kRows, 1>(hidden, row, 0, unit);
       const auto candidate = sums<kRows, 1>(carry, row, 2, unit);
-      for (int r = 0; r < kRows; ++r) blend(update.sums[r][0], candidate.sums[r][0], row + r, unit);
+      for (int r = 0; r < kRows; ++r) {
+        const V gates[] = {update.sums[r][0], hn::Zero(d), candidate.sums[r][0]};
+        finish(gates, row + r, unit);
+      }
     } else {
       const auto tile = sums<kRows, kGates>(hidden, row, 0, unit);
       HWY_UNROLL(4)
@@ -100,7 +67,7 @@ struct Step {
   HWY_INLINE void reset(Index row, Index unit) const {
     const auto tile = sums<kRows, 1>(hidden, row, 1, unit);
     for (int r = 0; r < kRows; ++r)
-      write(hn::Mul(gate(tile.sums[r][0]), read(hidden[row + r], unit)), carry[row + r], unit);
+      write(hn::Mul(cell.gate(tile.sums[r][0]), read(hidden[row + r], unit)), carry[row + r], unit);
   }
 
   template <class Visit>
@@ -119,14 +86,14 @@ struct Step {
   }
 };
 
-template <Cell kCell>
-void run_layer(const RecurrentParams& p, const Memory& memory) {
+template <RecurrentParams::Cell kCell>
+void run_in_tiles(const RecurrentParams& p, const Memory& memory) {
   constexpr int kGates = gate_count(kCell);
   const Index width = p.directions * p.size;
   const Index weights_per_direction = (p.size + kLanes - 1) / kLanes * kLanes * (p.size + 1) * kGates;
 
   const auto step = [&](Index i, Index direction) LEGATO_INLINE {
-    const Index forward = p.reverse[direction] ? -1 : 1;
+    const Index forward = p.is_reversed(direction) ? -1 : 1;
     const Index position = (forward > 0 ? i : p.steps - 1 - i) * width + direction * p.size;
     const Rows<float> y{memory.at(p.y) + position, p.steps * width};
     const Rows<float> carry{memory.at(p.carry) + direction * p.size, width};
@@ -134,7 +101,7 @@ void run_layer(const RecurrentParams& p, const Memory& memory) {
       return Rows<const float>{memory.at(state.address) + direction * state.direction_stride, state.batch_stride};
     };
     const Step<kCell> cell{
-        .activations = p.activations,
+        .cell = {p.activations},
         .size = p.size,
         .weights = memory.at(p.weights) + direction * weights_per_direction,
         .x = {memory.at(p.x) + position * kGates, y.stride * kGates},
@@ -154,8 +121,11 @@ void run_layer(const RecurrentParams& p, const Memory& memory) {
       for (Index direction = first; direction < first + together; ++direction) step(i, direction);
 }
 
-constexpr std::array kLayers{run_layer<RecurrentParams::rnn>, run_layer<RecurrentParams::gru_reset_before>,
-                             run_layer<RecurrentParams::gru_reset_after>, run_layer<RecurrentParams::lstm>};
+void run_layer(const RecurrentParams& p, const Memory& memory) {
+  constexpr std::array kLayers{run_in_tiles<RecurrentParams::rnn>, run_in_tiles<RecurrentParams::gru_reset_before>,
+                               run_in_tiles<RecurrentParams::gru_reset_after>, run_in_tiles<RecurrentParams::lstm>};
+  (p.size <= kLanes ? run_in_registers : kLayers[p.cell])(p, memory);
+}
 
 /// One sequence of a batch whose sequences differ in length.
 void run_sequence(const RecurrentParams& p, const Memory& memory, Index row, Index length) {
@@ -171,13 +141,13 @@ void run_sequence(const RecurrentParams& p, const Memory& memory, Index row, Ind
   skip(one.memory.address, p.memory.batch_stride);
   skip(one.carry, width);
   skip(one.last, width);
-  kLayers[p.cell](one, memory);
+  run_layer(one, memory);
 
   float* y = memory.at(one.y);
   std::fill(y + length * width, y + p.steps * width, 0.0F);
   if (length == 0) std::fill_n(memory.at(one.carry), width, 0.0F);
   for (Index direction = 0; direction < p.directions; ++direction) {
-    const Index step = p.reverse[direction] ? 0 : HWY_MAX(length - 1, 0);
+    const Index step = p.is_reversed(direction) ? 0 : HWY_MAX(length - 1, 0);
     std::copy_n(y + step * width + direction * p.size, p.size, memory.at(one.last) + direction * p.size);
   }
 }
@@ -186,7 +156,7 @@ void run_sequence(const RecurrentParams& p, const Memory& memory, Index row, Ind
 
 void run(const RecurrentParams& p, const Memory& memory) {
   const auto* lengths = memory.at<std::int32_t>(p.lengths);
-  if (lengths == nullptr) return kLayers[p.cell](p, memory);
+  if (lengths == nullptr) return run_layer(p, memory);
   for (Index row = 0; row < p.batch; ++row) run_sequence(p, memory, row, lengths[row]);
 }
 

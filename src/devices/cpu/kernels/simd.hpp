@@ -26,6 +26,9 @@ void run(const GatherParams& p, const Memory& memory);
 void run(const PointwiseParams& p, const Memory& memory);
 void run(const ProductParams& p, const Memory& memory);
 void run(const RecurrentParams& p, const Memory& memory);
+/// A layer whose directions each fit in a vector.
+void run_in_registers(const RecurrentParams& p, const Memory& memory);
+void run(const FourierParams& p, const Memory& memory);
 void run(const ReduceParams& p, const Memory& memory);
 void run(const SoftmaxParams& p, const Memory& memory);
 void run(const NormalizeParams& p, const Memory& memory);
@@ -68,6 +71,14 @@ HWY_INLINE void store_first(V value, float* to, Index lanes) {
 HWY_INLINE V max_or_nan(V a, V b) { return hn::IfThenElse(hn::Or(hn::Gt(a, b), hn::IsNaN(a)), a, b); }
 HWY_INLINE V min_or_nan(V a, V b) { return hn::IfThenElse(hn::Or(hn::Lt(a, b), hn::IsNaN(a)), a, b); }
 HWY_INLINE V leaky(V x, V slope) { return hn::IfThenElse(hn::Lt(x, hn::Zero(d)), hn::Mul(x, slope), x); }
+
+/// Lines that are `stride` apart.
+template <class T>
+struct Rows {
+  T* first;
+  Index stride;
+  HWY_INLINE T* operator[](Index row) const { return first + row * stride; }
+};
 
 /// Walks nested loops, keeping each operand's offset.
 template <std::size_t kOperands>

@@ -20,7 +20,7 @@ constexpr Kernels table_of() {
 
 extern constinit const Kernels kKernels =
     table_of<CopyParams, RingCopyParams, TurnParams, GatherParams, PointwiseParams, ProductParams, RecurrentParams,
-             ReduceParams, SoftmaxParams, NormalizeParams>();
+             FourierParams, ReduceParams, SoftmaxParams, NormalizeParams>();
 
 }  // namespace legato::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -1,0 +1,75 @@
+// Combining the elements of contiguous lines, a vector's worth of lines at a time.
+#pragma once
+
+#include "devices/cpu/kernels/simd.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace legato::cpu::HWY_NAMESPACE {
+
+struct Sum {
+  static constexpr float kNeutral = 0;
+  HWY_INLINE static V combine(V a, V b) { return hn::Add(a, b); }
+};
+
+template <bool kIsMax>
+struct Extreme {
+  static constexpr float kNeutral = kIsMax ? -kInfinity : kInfinity;
+  HWY_INLINE static V combine(V a, V b) { return kIsMax ? max_or_nan(a, b) : min_or_nan(a, b); }
+};
+
+/// Combines `term(position, lanes)` over a line, lane by lane. Long lines go in stretches, which shortens the
+/// chains of dependent sums and keeps their rounding errors small.
+template <class Op, class Term>
+HWY_INLINE V combine_line(Index length, const Term& term) {
+  constexpr Index kStretch = 16 * kLanes;
+  const V neutral = hn::Set(d, Op::kNeutral);
+  V total = neutral;
+  for (Index start = 0; start < length; start += kStretch) {
+    V partial = neutral;
+    for_each_vector(HWY_MIN(kStretch, length - start), [&](Index i, auto lanes) LEGATO_INLINE {
+      partial = Op::combine(partial, lanes.keep_or(neutral, term(start + i, lanes)));
+    });
+    total = Op::combine(total, partial);
+  }
+  return total;
+}
+
+/// One number for each of up to a vector's worth of lines.
+struct PerLine {
+  HWY_ALIGN float values[kLanes];
+
+  HWY_INLINE explicit PerLine(V all) { hn::Store(all, d, values); }
+  HWY_INLINE V operator[](Index line) const { return hn::Set(d, values[line]); }
+};
+
+/// Lane r of the result combines `term(r, position, lanes)` over line r. Folding lines together in
+/// pairs takes three operations for each, where folding one alone takes eight that wait for each other.
+template <class Op, class Term>
+HWY_INLINE V combine_lines(Index count, Index length, const Term& term) {
+  V lines[kLanes + 1];
+  for (Index r = 0; r < count; ++r)
+    lines[r] = combine_line<Op>(length, [&](Index i, auto lanes) LEGATO_INLINE { return term(r, i, lanes); });
+  for (Index width = kLanes; width > 1; width /= 2, count = (count + 1) / 2) {
+    lines[count] = hn::Zero(d);
+    for (Index r = 0; r < count; r += 2)
+      lines[r / 2] = Op::combine(hn::ConcatEven(d, lines[r + 1], lines[r]), hn::ConcatOdd(d, lines[r + 1], lines[r]));
+  }
+  return lines[0];
+}
+
+/// Calls `visit(from, to, count)` for groups of lines that stay in the first-level cache.
+template <class Visit>
+HWY_INLINE void in_groups(const float* from, float* to, std::span<const Loop<2>> outer, Loop<2> rows, Index length,
+                          const Visit& visit) {
+  constexpr Index kGroupElements = 2048;
+  const Index group = HWY_MIN(kLanes, kGroupElements / length + 1);
+  for_each_position(outer, [&](const Odometer<2>& at) LEGATO_INLINE {
+    for (Index first = 0; first < rows.count; first += group) {
+      visit(Rows<const float>{from + at[0] + first * rows.stride[0], rows.stride[0]},
+            Rows<float>{to + at[1] + first * rows.stride[1], rows.stride[1]}, HWY_MIN(group, rows.count - first));
+    }
+  });
+}
+
+}  // namespace legato::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();

@@ -1,0 +1,20 @@
+#pragma once
+
+#include "devices/cpu/binder.hpp"
+
+namespace legato::cpu {
+
+/// A step of the product kernel, while it is being worked out.
+struct Binder::Product {
+  ProductParams::Mode mode = ProductParams::dot;
+  Prepared prepared;
+  /// Along each axis of the result but the last: the strides in A, in B and in the bias.
+  std::vector<std::array<Index, 3>> strides;
+  std::vector<ProductParams::Tap> taps;
+  Index depth_stride = 1;
+  Index packed_rows = 0;
+  std::optional<View> plain_b;  ///< Its rows are its last axis but one.
+  std::optional<View> addend;
+};
+
+}  // namespace legato::cpu
