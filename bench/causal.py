@@ -44,7 +44,7 @@ def _streamed_and_joined(job: Job, frames: int) -> Step:
             port.name: results[-1][port.name]
             if port.time_axis is None
             else np.concatenate([result[port.name] for result in results if port.name in result], port.time_axis)
-            for port in program.outputs
+            for port in program.final_outputs
         }
 
     return step

@@ -22,8 +22,9 @@ struct Regions {
 class Plan {
  public:
   virtual ~Plan() = default;
-  /// Leaves the states as they were if it throws.
-  virtual void run(std::span<std::byte* const> regions) const = 0;
+  /// Leaves the states as they were if it throws. They are cold if many others have been through the cache since their
+  /// last step.
+  virtual void run(std::span<std::byte* const> regions, bool are_states_cold) const = 0;
 
   Regions regions;
   std::vector<Type> outputs;  ///< For one stream.
@@ -31,6 +32,7 @@ class Plan {
   std::shared_ptr<const StateLayout> state, next_state;
   Index scratch_bytes = 0;
   Index work = 0;  ///< Roughly, in multiply-adds.
+  Index weight_bytes = 0;
   /// Whether some values of the inputs, such as an index out of range, can make it throw.
   bool may_fail = true;
 

@@ -60,10 +60,13 @@ Value* merge_biases(Builder& b, Value* y) {
   return b.add(inner->variable, b.add(inner->constant, outer->constant));
 }
 
-/// a (b c) = (a c) b for a number c, where b is longer: attention then leaves its cached keys alone.
+/// a (b c) = (a c) b for a number c, where a is scaled already or b is longer: attention then leaves its keys alone.
 Value* scale_shorter_operand(Builder& b, Value* y) {
   const auto scaled = y->made_by<op::MatMul>() ? match_constant(y->input(1), Binary::mul) : std::nullopt;
   if (!scaled || !single_value(*scaled->constant) || y->input(1)->users > 1) return nullptr;
+  const auto both = match_constant(y->input(0), Binary::mul);
+  if (both && single_value(*both->constant) && y->input(0)->users == 1)
+    return b.matmul(b.mul(both->variable, b.mul(both->constant, scaled->constant)), scaled->variable);
   const Dim excess = y->dim(-1) - y->dim(-2);
   if (excess.lowest() < 0 || excess == 0) return nullptr;
   return b.matmul(b.mul(y->input(0), scaled->constant), scaled->variable);

@@ -26,7 +26,7 @@ bool are_alike(const Node& a, const Node& b) {
          first.directions.front().acts_like(second.directions.front());
 }
 
-void merge(Builder& b, const std::vector<Node*>& layers, std::unordered_map<const Value*, Value*>& replacements) {
+void merge(Rebuild& b, const std::vector<Node*>& layers) {
   Recurrent merged = *op_as<Recurrent>(layers.front()->op);
   const Index each = std::ssize(std::exchange(merged.directions, {}));
   std::vector<Values> parts(layers.front()->inputs.size());
@@ -40,7 +40,7 @@ void merge(Builder& b, const std::vector<Node*>& layers, std::unordered_map<cons
   Node& made = b.node(merged, inputs);
   for (Index k = 0; k < std::ssize(layers); ++k)
     for (std::size_t i = 0; i < made.outputs.size(); ++i)
-      replacements[&layers[k]->outputs[i]] = b.slice(&made.outputs[i], -2, k * each, each);
+      b.replace(&layers[k]->outputs[i], b.slice(&made.outputs[i], -2, k * each, each));
 }
 
 }  // namespace
@@ -70,21 +70,12 @@ void merge_recurrent_layers(Graph& graph) {
 
   std::vector<Node*> nodes = graph.take_nodes();
   std::ranges::stable_sort(nodes, {}, [&](const Node* node) { return levels[node]; });
-  std::unordered_map<const Value*, Value*> replacements;
-  const auto update = [&](Value*& value) {
-    if (const auto found = replacements.find(value); found != replacements.end()) value = found->second;
-  };
-  Builder b(graph);
-  for (Node* node : nodes) {
-    std::ranges::for_each(node->inputs, update);
-    graph.keep(*node);
-    if (!family_of.contains(node)) continue;
-    const std::vector<Node*>& family = families[levels[node]][family_of[node]];
-    if (family.size() > 1 && family.back() == node) merge(b, family, replacements);
-  }
-  std::ranges::for_each(graph.outputs, update);
-  std::ranges::for_each(graph.next_states, update);
-  graph.prune();
+  Rebuild b(graph);
+  b.run(nodes, [&](Node& node) {
+    if (!family_of.contains(&node)) return;
+    const std::vector<Node*>& family = families[levels[&node]][family_of[&node]];
+    if (family.size() > 1 && family.back() == &node) merge(b, family);
+  });
 }
 
 }  // namespace legato

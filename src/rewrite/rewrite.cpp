@@ -7,35 +7,41 @@ namespace {
 
 /// One pass in running order. Returns whether anything changed.
 bool sweep(Graph& graph, std::span<const Rule> rules) {
-  std::unordered_map<const Value*, Value*> replacements;
-  const auto update = [&](Value*& value) {
-    if (const auto found = replacements.find(value); found != replacements.end()) value = found->second;
-  };
-  Builder builder(graph);
-  for (Node* node : graph.take_nodes()) {
-    std::ranges::for_each(node->inputs, update);
-    graph.keep(*node);
-    Value* value = node->output();
-    if (value->known != Value::at_run || node->outputs.size() > 1) continue;
-    builder.name = node->name;
+  Rebuild b(graph);
+  b.run(graph.take_nodes(), [&](Node& node) {
+    Value* value = node.output();
+    if (value->known != Value::at_run || node.outputs.size() > 1) return;
     for (const Rule& rule : rules) {
-      Value* better = within([&] { return node->name; }, [&] { return rule.propose(builder, value); });
+      Value* better = within([&] { return node.name; }, [&] { return rule.propose(b, value); });
       if (better == nullptr) continue;
       Shape shape = value->shape();
       require(better->dtype() == value->dtype() && unify(shape, better->shape()), "{}: rule '{}' turned {} into {}",
-              node->name, rule.name, value->type, better->type);
+              node.name, rule.name, value->type, better->type);
       better->users += value->users;
-      replacements[value] = better;
-      break;
+      return b.replace(value, better);
     }
-  }
-  std::ranges::for_each(graph.outputs, update);
-  std::ranges::for_each(graph.next_states, update);
-  graph.prune();
-  return !replacements.empty();
+  });
+  return b.has_changed();
 }
 
 }  // namespace
+
+void Rebuild::run(const std::vector<Node*>& nodes, const std::function<void(Node&)>& visit) {
+  for (Node* node : nodes) {
+    for (Value*& input : node->inputs) input = current(input);
+    graph_.keep(*node);
+    name = node->name;
+    visit(*node);
+  }
+  for (Values* results : {&graph_.outputs, &graph_.next_states})
+    for (Value*& result : *results) result = current(result);
+  graph_.prune();
+}
+
+Value* Rebuild::current(Value* value) const {
+  const auto found = replacements_.find(value);
+  return found == replacements_.end() ? value : found->second;
+}
 
 void rewrite(Graph& graph, std::span<const Rule> rules) {
   // A rule that moves something up a chain gains one node per sweep; this keeps the time linear.

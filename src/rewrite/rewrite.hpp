@@ -11,6 +11,22 @@ struct Rule {
   Value* (*propose)(Builder& b, Value* y);
 };
 
+/// Puts a graph's nodes back one by one, with their inputs replaced as a pass has asked by then.
+class Rebuild : public Builder {
+ public:
+  explicit Rebuild(Graph& graph) : Builder(graph), graph_(graph) {}
+
+  /// `visit` sees each node once it is back, and may add others after it.
+  void run(const std::vector<Node*>& nodes, const std::function<void(Node&)>& visit);
+  void replace(const Value* value, Value* better) { replacements_[value] = better; }
+  Value* current(Value* value) const;
+  bool has_changed() const { return !replacements_.empty(); }
+
+ private:
+  Graph& graph_;
+  std::unordered_map<const Value*, Value*> replacements_;
+};
+
 /// Applies the rules until none matches.
 void rewrite(Graph& graph, std::span<const Rule> rules);
 
@@ -23,6 +39,8 @@ std::span<const Rule> arithmetic_rules();
 std::span<const Rule> product_rules();
 std::span<const Rule> fourier_rules();
 
+/// Finds LSTM and GRU cells that are spelled out as products and activations, and makes them layers of one step.
+void recognise_cells(Graph& graph);
 /// Makes small recurrent layers that do not depend on each other, such as the groups of a grouped one, directions of
 /// one layer.
 void merge_recurrent_layers(Graph& graph);

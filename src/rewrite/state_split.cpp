@@ -85,7 +85,9 @@ class Splitter {
 }  // namespace
 
 std::array<Stage, 3> split_at_states(Graph graph, int input_count) {
-  rewrite(graph, general_rules());  // They may part what depends on a state from what does not.
+  // These may part what depends on a state from what does not.
+  recognise_cells(graph);
+  rewrite(graph, general_rules());
   return Splitter(graph, input_count).stages;
 }
 

@@ -159,8 +159,10 @@ void Engine::add_plan(Binding& binding, Types states) const {
   // A growing state is read where it lies, which a group could not do.
   if (executable.takes_groups() && plan.state == plan.next_state) {
     const Index fitting = kGroupBytes / (plan.scratch_bytes + plan.state->bytes + 1);
-    binding.largest_group =
-        static_cast<Index>(std::bit_floor<std::uint64_t>(std::clamp<Index>(fitting, 1, Binding::kMaxGroup)));
+    // But reading the weights should take a small share of a group's time, at about a byte for each multiply-add.
+    const Index sharing = std::min<Index>(8 * plan.weight_bytes / (plan.work + 1), Binding::kMaxGroup / 2);
+    binding.largest_group = static_cast<Index>(
+        std::bit_floor<std::uint64_t>(std::clamp<Index>(std::max(fitting, sharing), 1, Binding::kMaxGroup)));
   }
 }
 

@@ -146,7 +146,7 @@ void Scratch::run_one(const Engine& engine, const Binding& binding, StreamState*
   std::ranges::copy(inputs_, lane_.regions.begin() + Regions::input(0));
   for (int i = 0; i < plan.regions.outputs; ++i) lane_.regions[plan.regions.output(i)] = outputs_[i].data();
   if (stream != nullptr) lane_.regions[plan.regions.state(0)] = stream->block().data();
-  plan.run(lane_.regions);
+  plan.run(lane_.regions, false);
   if (stream != nullptr) stream->commit(engine.signature().frames_in(inputs));
 }
 

@@ -83,7 +83,7 @@ void Scratch::run_group(const Group& group, Lane& lane) const {
                                           : outputs_[i].data() + group.first * bytes;
   }
   for (int s = 0; s < regions.streams; ++s) lane.regions[regions.state(s)] = streams_[group.first + s]->block().data();
-  group.plan->run(lane.regions);
+  group.plan->run(lane.regions, groups_.size() > 1);
 
   for (int s = 0; are_apart && s < regions.streams; ++s) {
     for (int i = 0; i < regions.outputs; ++i) {

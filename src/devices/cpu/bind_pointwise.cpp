@@ -31,6 +31,17 @@ Axes result_order(const Schedule& schedule, const std::vector<View>& operands) {
   return order;
 }
 
+/// Whether a chain would have to gather a small constant piecemeal. It is laid out like the result instead.
+bool is_awkward_constant(const Schedule& schedule, const View& operand, const View& result) {
+  constexpr Index kLargest = 4096;
+  constexpr Index kShortRow = 16;
+  if (schedule.buffer(operand).address.region != Regions::constants || operand.footprint() == 1 ||
+      operand.strides[0] != 0 || result.size() > kLargest * result.extents[0])
+    return false;
+  const auto loops = loops_over(result.order(), operand.sliced(0, 0, 1));
+  return loops.back().stride[0] > 1 || (loops.size() > 2 && loops.back().count < kShortRow);
+}
+
 }  // namespace
 
 View Binder::compute(Opcode opcode, std::vector<View> operands, DType dtype) {
@@ -43,6 +54,10 @@ View Binder::compute(Opcode opcode, std::vector<View> operands, DType dtype) {
   Task task{.kind = Task::chain, .writes = {result.transposed(walked)}};
   Expression expression{opcode};
   for (std::size_t i = 0; i < operands.size(); ++i) {
+    if (is_awkward_constant(schedule_, operands[i], result)) {
+      const Tensor laid_out = schedule_.elements_of(operands[i].sliced(0, 0, 1).transposed(order));
+      operands[i] = schedule_.constant(laid_out).transposed(inverse(order)).broadcast(extents);
+    }
     const View read = operands[i].transposed(walked);
     const auto same = std::ranges::find_if(task.reads, [&](const View& other) { return other.same_as(read); });
     expression.operands.at(i) = static_cast<int>(same - task.reads.begin());

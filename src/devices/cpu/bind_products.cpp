@@ -47,7 +47,7 @@ void Binder::add_product(Product product, const View& result, std::vector<View> 
   for (const Tap& tap : product.taps) depth += tap.depth;
   product.prepared.skips_zeros &= product.depth_stride == 1 && depth <= ProductParams::kDeepestSparse;
   const bool writes_any_rows = !product.addend;
-  const auto encode = [product = std::move(product)](const Task& task, Encoder& encoder) {
+  const auto encode = [product = std::move(product), depth](const Task& task, Encoder& encoder) {
     const View& c = task.writes[0];
     std::vector<Loop<4>> batches;
     std::vector<Loop<2>> rows;
@@ -68,6 +68,7 @@ void Binder::add_product(Product product, const View& result, std::vector<View> 
                                .taps = encoder.table(product.taps),
                                .columns = c.extents.back(),
                                .depth_stride = product.depth_stride,
+                               .depth = depth,
                                .packed_rows = b ? 0 : product.packed_rows,
                                .b_stride = b ? b->strides[b->rank() - 2] : 0,
                                .bias = address_of(product.prepared.bias),
@@ -78,7 +79,9 @@ void Binder::add_product(Product product, const View& result, std::vector<View> 
                                .skips_zeros = product.prepared.skips_zeros,
                                .ring_start = a.address,
                                .turn = a.turn,
-                               .ring_size = a.size});
+                               .ring_size = a.size,
+                               .first_fetch = encoder.fetches_due.first,
+                               .end_fetch = product.mode == ProductParams::dot ? encoder.fetches_due.second : 0});
   };
   schedule_.add({.reads = std::move(reads),
                  .writes = {result},

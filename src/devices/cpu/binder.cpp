@@ -131,13 +131,8 @@ View Binder::with_slack(std::size_t i, int axis) {
 Tensor Binder::known(const Value* value) {
   if (const auto* constant = value->made_by<op::Constant>()) return constant->tensor;
   const Mosaic& mosaic = values_[value->id];
-  Tensor tensor(value->dtype(), mosaic.extents.vector());
-  if (mosaic.pieces.empty()) return tensor;
-  const View& view = mosaic.pieces[0].view;
-  std::byte* const no_regions = nullptr;
-  const auto* elements = Memory{&no_regions, nullptr}.at<std::byte>(schedule_.buffer(view).address);
-  copy_elements(value->dtype(), view.extents, elements, view.strides, tensor.data(), dense_strides(view.extents));
-  return tensor;
+  if (mosaic.pieces.empty()) return {value->dtype(), mosaic.extents.vector()};
+  return schedule_.elements_of(mosaic.pieces[0].view);
 }
 
 Mosaic Binder::filled(const Tensor& scalar, const PerAxis& extents) {

@@ -70,6 +70,7 @@ class CpuExecutable final : public Executable {
     };
     auto plan = std::make_unique<Steps>(kernels_);
     plan->regions = regions;
+    plan->weight_bytes = lowering_.weight_bytes;
     plan->outputs = for_one_stream(graph_.outputs);
     std::vector<std::optional<int>> slides;
     const auto make_schedule = [&] {
@@ -104,6 +105,7 @@ class Cpu final : public Device {
   std::string description() const override { return fmt::format("cpu ({})", target_.name); }
 
   std::unique_ptr<Executable> lower(Graph graph, const Dim& streams) override {
+    recognise_cells(graph);
     // Scales go into the weights before those are rearranged.
     std::vector<Rule> rules = general_rules();
     rewrite(graph, rules);

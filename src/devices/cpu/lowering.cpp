@@ -58,6 +58,8 @@ Lowering::Lowering(const Graph& graph, WeightStore& weights) : store(weights) {
   for (Node* node : graph.nodes()) {
     Value* product = node->output();
     if (product->known != Value::at_run || product->dtype() != DType::f32) continue;
+    if ((column_axis(product) || op_as<op::Recurrent>(node->op)) && node->inputs[1]->is_constant())
+      weight_bytes += static_cast<Index>(node->inputs[1]->tensor().bytes());
     if (const auto* layer = op_as<op::Recurrent>(node->op); layer && has_kernel(*layer, *node)) {
       const Index size = node->inputs[op::Recurrent::weights]->dim(-1).value();
       const Index abreast = prepared[node].abreast =

@@ -26,6 +26,7 @@ struct Lowering {
   Lowering(const Graph& graph, WeightStore& store);
 
   const WeightStore& store;
+  Index weight_bytes = 0;
   std::unordered_map<const Node*, Prepared> prepared;
   /// The nodes that a product does in passing.
   std::unordered_set<const Node*> absorbed;

@@ -77,6 +77,16 @@ View Schedule::constant(const Tensor& tensor) {
   return add_buffer({.dtype = tensor.dtype(), .address = address}, tensor.shape(), dense_strides(tensor.shape()));
 }
 
+Tensor Schedule::elements_of(const View& walked) const {
+  const Buffer& source = buffer(walked);
+  Tensor tensor(source.dtype, walked.extents.vector());
+  std::byte* const no_regions = nullptr;
+  const auto* elements = Memory{&no_regions, nullptr}.at<std::byte>(source.address) +
+                         walked.offset * static_cast<Index>(size_of(source.dtype));
+  copy_elements(source.dtype, walked.extents, elements, walked.strides, tensor.data(), dense_strides(walked.extents));
+  return tensor;
+}
+
 Task& Schedule::add(Task task) {
   task.name = name;
   return tasks.emplace_back(std::move(task));
@@ -147,7 +157,9 @@ void Schedule::forward_writes() {
 
     View& written = *std::ranges::find(writer.writes, copy.reads[0].buffer, &View::buffer);
     const auto target = destination(written, copy);
-    if (!target || (writer.kind != Task::chain && !target->is_contiguous_along(target->rank() - 1))) continue;
+    // A copy transposes many axes sooner than a chain scatters along them.
+    const bool may_scatter = writer.kind == Task::chain && written.rank() <= 2;
+    if (!target || (!may_scatter && !target->is_contiguous_along(target->rank() - 1))) continue;
     written = *target;
     copy.writes.clear();
   }

@@ -66,6 +66,8 @@ class Schedule {
     return allocate(dtype, extents, axis_range(0, static_cast<int>(extents.size())));
   }
   View constant(const Tensor& tensor);
+  /// A dense copy of a view of a constant.
+  Tensor elements_of(const View& walked) const;
 
   Task& add(Task task);
   void copy(View from, const View& to);

@@ -2,6 +2,7 @@
 
 #include <xmmintrin.h>
 
+#include "devices/cpu/fetch_plan.hpp"
 #include "plan/memory.hpp"
 namespace legato::cpu {
 namespace {
@@ -65,10 +66,13 @@ void encode_copy(const Task& task, Encoder& encoder) {
   const View& from = task.reads[0];
   const View& to = task.writes[0];
   auto loops = loops_over(to.order(), from, to);
-  const Loop<2> columns = take_innermost(loops, {1, {1, 1}});
-  // A transposing copy wants the source's contiguous axis as its rows.
+  Loop<2> columns = take_innermost(loops, {1, {1, 1}});
+  // A transposing copy wants the source's contiguous axis as its rows, or as its columns if it only interleaves a few.
   const auto contiguous = std::ranges::find_if(loops, [](const Loop<2>& loop) { return loop.stride[0] == 1; });
-  if (columns.stride[0] > 1 && contiguous != loops.end()) std::rotate(contiguous, contiguous + 1, loops.end());
+  if (columns.stride[0] > 1 && contiguous != loops.end()) {
+    if (columns.count == 3) std::swap(columns, *contiguous);
+    std::rotate(contiguous, contiguous + 1, loops.end());
+  }
   // Each block costs a call, so a tiny one takes the longest loop for its rows, unless it may overlap its source.
   constexpr Index kTinyBlock = 32;
   if (!loops.empty() && columns.stride[0] == 1 && loops.back().count * columns.count < kTinyBlock &&
@@ -95,11 +99,15 @@ void Steps::encode(Schedule schedule) {
   scratch_bytes = place_buffers(schedule);
   may_fail = std::ranges::any_of(schedule.tasks, &Task::may_fail);
   Encoder encoder(*this, schedule);
-  for (const Task& task : schedule.tasks) {
+  const FetchPlan fetches(schedule);
+  fetches_ = encoder.table(fetches.all());
+  for (std::size_t number = 0; const Task& task : schedule.tasks) {
+    encoder.fetches_due = fetches.due_during(number++);
     if (task.kind == Task::copy) encode_copy(task, encoder);
     else if (task.kind == Task::chain) encode_chain(task, encoder);
     else task.encode(task, encoder);
     names_.resize(steps_.size(), task.name);
+
     constexpr Index kWorkPerElement = 8;
     work += task.work + task.writes[0].size() * kWorkPerElement;
   }
@@ -118,9 +126,10 @@ void Steps::evaluate(const ReferenceParams& p, const Memory& memory) const {
     std::copy_n(results[i].data(), results[i].bytes(), memory.at<std::byte>(memory[p.outputs][i].address));
 }
 
-void Steps::run(std::span<std::byte* const> bases) const {
+void Steps::run(std::span<std::byte* const> bases, bool are_states_cold) const {
   const FlushDenormals flush;
-  const Memory memory{bases.data(), tables_.data()};
+  FetchCursor cursor{fetches_};
+  const Memory memory{bases.data(), tables_.data(), are_states_cold ? &cursor : nullptr};
   std::size_t i = 0;
   within([&] { return names_[i]; },
          [&] {

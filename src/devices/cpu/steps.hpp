@@ -27,7 +27,7 @@ class Steps final : public Plan {
 
   /// Places the schedule's scratch buffers and writes down its tasks.
   void encode(Schedule schedule);
-  void run(std::span<std::byte* const> bases) const override;
+  void run(std::span<std::byte* const> bases, bool are_states_cold) const override;
 
  private:
   friend class Encoder;
@@ -43,12 +43,16 @@ class Steps final : public Plan {
   std::vector<std::string_view> names_;  // Of each step's node.
   std::vector<Op> operators_;
   std::vector<Tensor> constants_;
+  Table<Fetch> fetches_;
 };
 
 class Encoder {
  public:
   Encoder(Steps& steps, const Schedule& schedule)
       : steps_(steps), schedule_(schedule), arena_bytes_(steps.scratch_bytes) {}
+
+  /// The fetches that the current step may make.
+  std::pair<std::uint32_t, std::uint32_t> fetches_due;
 
   const Buffer& buffer(const View& view) const { return schedule_.buffer(view); }
   DType dtype(const View& view) const { return buffer(view).dtype; }

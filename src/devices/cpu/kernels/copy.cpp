@@ -48,6 +48,38 @@ void interleave(const float* from, Index gap, float* to, Index count) {
   }
 }
 
+/// Rows that are one move each.
+template <Index kColumns>
+void copy_short_rows(const float* from, float* to, Loop<2> rows) {
+  HWY_UNROLL(4)
+  for (Index r = 0; r < rows.count; ++r) {
+    constexpr hn::CappedTag<float, kColumns> short_row;
+    hn::StoreU(hn::LoadU(short_row, from + r * rows.stride[0]), short_row, to + r * rows.stride[1]);
+  }
+}
+
+/// Contiguous rows go to every `kStep`th place, by masked stores.
+template <int kStep>
+void spread(const float* from, float* to, Loop<2> rows, Index columns) {
+  constexpr hn::RebindToSigned<D> di;
+  constexpr Index kTaken = (kLanes + kStep - 1) / kStep;
+  HWY_ALIGN static constexpr auto kSources = [] {
+    std::array<std::int32_t, kLanes> sources{};
+    for (int lane = 0; lane < kLanes; ++lane) sources[lane] = lane % kStep == 0 ? lane / kStep : kLanes - 1;
+    return sources;
+  }();
+  const auto sources = hn::Load(di, kSources.data());
+  for (Index c = 0; c < columns; c += kTaken) {
+    const Index count = HWY_MIN(kTaken, columns - c);
+    const auto places = hn::RebindMask(d, hn::Lt(sources, hn::Set(di, static_cast<int>(count))));
+    for (Index r = 0; r < rows.count; ++r) {
+      const V row = hn::LoadN(d, from + r * rows.stride[0] + c, count);
+      hn::BlendedStore(hn::TableLookupLanes(row, hn::IndicesFromVec(d, sources)), places, d,
+                       to + r * rows.stride[1] + c * kStep);
+    }
+  }
+}
+
 /// In blocks of 4 by 4. The last block of a row or column steps back to fit.
 void transpose(const float* from, Index from_stride, float* to, Index to_stride, Index rows, Index columns) {
   constexpr hn::FixedTag<float, 4> d4;
@@ -73,10 +105,19 @@ void transpose(const float* from, Index from_stride, float* to, Index to_stride,
 
 void copy_block(const float* from, float* to, Loop<2> rows, Loop<2> columns) {
   constexpr Index kLongRow = 1024;
+  constexpr bool kMasksAreCheap = HWY_TARGET <= HWY_AVX3;
+  if (kMasksAreCheap && columns.stride[0] == 1 && columns.count >= 4) {
+    if (columns.stride[1] == 2 && (rows.count != 2 || rows.stride[1] != 1))
+      return spread<2>(from, to, rows, columns.count);
+    if (columns.stride[1] == 3) return spread<3>(from, to, rows, columns.count);
+  }
   if (columns.stride[1] != 1 && rows.stride[1] == 1) std::swap(rows, columns);
   const Index step = columns.stride[0];
   if (columns.stride[1] == 1) {
     if (step == 1 && columns.count >= kLongRow) return copy_each<4>(from, to, rows, columns);
+    if (step == 1 && columns.count == kLanes) return copy_short_rows<kLanes>(from, to, rows);
+    if (step == 1 && columns.count == kLanes / 2) return copy_short_rows<kLanes / 2>(from, to, rows);
+    if (step == 1 && columns.count == kLanes / 4) return copy_short_rows<kLanes / 4>(from, to, rows);
     if (step == 1)
       return fill_rows(from, to, rows, columns.count,
                        [](const float* row, Index c, auto lanes) LEGATO_INLINE { return lanes.load(row + c); });

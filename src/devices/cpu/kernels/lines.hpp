@@ -23,14 +23,15 @@ template <class Op, class Term>
 HWY_INLINE V combine_line(Index length, const Term& term) {
   constexpr Index kStretch = 16 * kLanes;
   const V neutral = hn::Set(d, Op::kNeutral);
-  V total = neutral;
-  for (Index start = 0; start < length; start += kStretch) {
+  const auto stretch = [&](Index start) LEGATO_INLINE {
     V partial = neutral;
     for_each_vector(HWY_MIN(kStretch, length - start), [&](Index i, auto lanes) LEGATO_INLINE {
       partial = Op::combine(partial, lanes.keep_or(neutral, term(start + i, lanes)));
     });
-    total = Op::combine(total, partial);
-  }
+    return partial;
+  };
+  V total = stretch(0);
+  for (Index start = kStretch; start < length; start += kStretch) total = Op::combine(total, stretch(start));
   return total;
 }
 
@@ -42,19 +43,32 @@ struct PerLine {
   HWY_INLINE V operator[](Index line) const { return hn::Set(d, values[line]); }
 };
 
+/// Each of `kLines` lines is left with an equal share of the lanes. Only the first `count` exist.
+template <class Op, Index kLines>
+HWY_INLINE V fold(const V* lines, Index count) {
+  if constexpr (kLines == 1) {
+    return *lines;
+  } else {
+    const V low = fold<Op, kLines / 2>(lines, count);
+    const V high = count > kLines / 2 ? fold<Op, kLines / 2>(lines + kLines / 2, count - kLines / 2) : low;
+    return Op::combine(hn::ConcatEven(d, high, low), hn::ConcatOdd(d, high, low));
+  }
+}
+
 /// Lane r of the result combines `term(r, position, lanes)` over line r. Folding lines together in
 /// pairs takes three operations for each, where folding one alone takes eight that wait for each other.
 template <class Op, class Term>
 HWY_INLINE V combine_lines(Index count, Index length, const Term& term) {
-  V lines[kLanes + 1];
-  for (Index r = 0; r < count; ++r)
-    lines[r] = combine_line<Op>(length, [&](Index i, auto lanes) LEGATO_INLINE { return term(r, i, lanes); });
-  for (Index width = kLanes; width > 1; width /= 2, count = (count + 1) / 2) {
-    lines[count] = hn::Zero(d);
-    for (Index r = 0; r < count; r += 2)
-      lines[r / 2] = Op::combine(hn::ConcatEven(d, lines[r + 1], lines[r]), hn::ConcatOdd(d, lines[r + 1], lines[r]));
+  V lines[kLanes];
+ lines[0] = hn::Zero(d);
+  if (length <= kLanes) {
+    const Part lanes{length};
+    for (Index r = 0; r < count; ++r) lines[r] = lanes.keep_or(hn::Set(d, Op::kNeutral), term(r, 0, lanes));
+  } else {
+    for (Index r = 0; r < count; ++r)
+      lines[r] = combine_line<Op>(length, [&](Index i, auto lanes) LEGATO_INLINE { return term(r, i, lanes); });
   }
-  return lines[0];
+  return fold<Op, kLanes>(lines, count);
 }
 
 /// Calls `visit(from, to, count)` for groups of lines that stay in the first-level cache.

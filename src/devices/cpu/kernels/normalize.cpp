@@ -15,22 +15,22 @@ struct Peak {
 /// Contiguous lines, each of which fills lanes of its own.
 struct AlongLines {
   Rows<const float> from;
-  Rows<float> to;
+  Rows<float> work, to;
   Index count, length;
   using Numbers = PerLine;
 
-  /// `term` takes a line's number, places in its input and output, and their lanes.
+  /// `term` takes a line's number, places in its input and in `work`, and their lanes.
   template <class Op, class Term>
   HWY_INLINE V combine(const Term& term) const {
     return combine_lines<Op>(count, length, [&](Index r, Index i, auto lanes) LEGATO_INLINE {
-      return term(r, from[r] + i, to[r] + i, lanes);
+      return term(r, from[r] + i, work[r] + i, lanes);
     });
   }
   template <class Term>
   HWY_INLINE void fill(const Term& term) const {
     for (Index r = 0; r < count; ++r)
       for_each_vector(length, [&](Index i, auto lanes)
-                                  LEGATO_INLINE { lanes.store(term(r, from[r] + i, to[r] + i, lanes), to[r] + i); });
+                                  LEGATO_INLINE { lanes.store(term(r, from[r] + i, work[r] + i, lanes), to[r] + i); });
   }
 };
 
@@ -95,7 +95,11 @@ HWY_INLINE void in_groups(const LineParams& p, const Memory& memory, const Visit
 void run(const SoftmaxParams& p, const Memory& memory) {
   const Index length = p.lines.length;
   in_groups(p.lines, memory, [&](Rows<const float> from, Rows<float> to, Index count) LEGATO_INLINE {
-    if (p.columns == 0) return softmax(AlongLines{from, to, count, length}, p.log);
+    // A masked store holds up any load from the vector around it, so short lines keep their weights apart.
+    constexpr Index kShortLine = 128;
+    HWY_ALIGN float apart[kLanes * kShortLine];
+    const Rows<float> work = length <= kShortLine ? Rows<float>{apart, (length + kLanes - 1) / kLanes * kLanes} : to;
+    if (p.columns == 0) return softmax(AlongLines{from, work, to, count, length}, p.log);
     for (Index r = 0; r < count; ++r) {
       for_each_vector(p.columns, [&](Index c, auto lanes) LEGATO_INLINE {
         softmax(AcrossLines<decltype(lanes)>{{from[r] + c, p.stride[0]}, {to[r] + c, p.stride[1]}, lanes, length},
@@ -108,7 +112,7 @@ void run(const SoftmaxParams& p, const Memory& memory) {
 void run(const NormalizeParams& p, const Memory& memory) {
   const V length = hn::Set(d, static_cast<float>(p.lines.length));
   in_groups(p.lines, memory, [&](Rows<const float> from, Rows<float> to, Index count) LEGATO_INLINE {
-    const AlongLines lines{from, to, count, p.lines.length};
+    const AlongLines lines{from, to, to, count, p.lines.length};
     const auto element = [](Index, const float* x, float*, auto lanes) LEGATO_INLINE { return lanes.load(x); };
     const PerLine means(p.centered ? hn::Div(lines.combine<Sum>(element), length) : hn::Zero(d));
     const V squares = lines.combine<Sum>([&](Index r, const float* x, float*, auto lanes) LEGATO_INLINE {

@@ -38,10 +38,25 @@ struct Table {
   std::uint32_t offset = 0, size = 0;
 };
 
+/// Part of a state that a later step reads: `rows` runs of bytes, which wrap round at `size` if it is a ring.
+struct Fetch {
+  Address base, turn;
+  Index first, rows, stride, run, size, element_size;
+};
+
+/// How far a run has got with its fetches. Products make them in passing, since those wait for arithmetic and not for
+/// memory.
+struct FetchCursor {
+  Table<Fetch> all;
+  std::uint32_t fetch = 0;
+  Index row = 0, column = 0;
+};
+
 /// The memory of one run.
 struct Memory {
   std::byte* const* regions;
   const std::byte* tables;
+  FetchCursor* fetches = nullptr;  ///< Null if the states are likely to be in the cache.
 
   template <class T = float>
   T* at(Address address) const {
@@ -172,6 +187,7 @@ struct ProductParams {
   Table<Loop<2>> rows;     ///< Strides for (a, c). There is at least one.
   Table<Tap> taps;
   Index columns, depth_stride;
+  Index depth;  ///< Of all taps.
   /// B is packed in panels of this many rows; or, if it is 0, is plain with `b_stride` and needs slack.
   Index packed_rows, b_stride;
   /// The result is clamp(leaky(sum + bias, slope), low, high). Bias and slope may be null.
@@ -184,6 +200,7 @@ struct ProductParams {
   /// Where A is a ring: its start, its turn and its size.
   Address ring_start, turn;
   Index ring_size;
+  std::uint32_t first_fetch, end_fetch;  ///< Those that are due next.
 };
 
 /// The steps of a recurrent layer. Strides are for (batch, direction).

@@ -5,6 +5,7 @@ namespace legato::cpu::HWY_NAMESPACE {
 namespace {
 
 using Mode = ProductParams::Mode;
+constexpr hn::RebindToSigned<D> di;
 
 /// Rows that share one pass over B.
 constexpr Index kBlockRows = 96;
@@ -33,9 +34,10 @@ struct Panel {
   /// If not null, the rows of B that matter, and for each tap where its own end in that list.
   const std::int32_t* kept_rows;
   const std::int32_t* kept_ends;
+  const Memory* fetching;  ///< Null if there is nothing to fetch.
 };
 
-template <Mode kMode, int kRows, int kVectors>
+template <Mode kMode, int kRows, int kVectors, bool kPairs = false>
 void compute_tile(const Panel& panel, const float* const* a_rows, float* const* c_rows) {
   const Index column = panel.column;
   const float* a[kRows];
@@ -54,11 +56,16 @@ void compute_tile(const Panel& panel, const float* const* a_rows, float* const* 
                   LEGATO_INLINE { sum = hn::Set(d, kMode == ProductParams::maximum ? -kInfinity : 0); });
   }
 
-  const std::int32_t* kept = panel.kept_rows;
+  if constexpr (kPairs) tile.pair_rows();
+const std::int32_t* kept = panel.kept_rows;
   const std::int32_t* kept_end = panel.kept_ends;
   for (const ProductParams::Tap& tap : panel.taps) {
     const float* b = panel.b + tap.b_row * panel.b_stride;
     if constexpr (kMode == ProductParams::dot) {
+      if constexpr (kPairs) {
+        tile.multiply_add_in_pairs(a, tap.a_offset, panel.p.depth_stride, b, panel.b_stride, tap.depth);
+        continue;
+      }
       if (kRows > kMostSparseRows || kept == nullptr) {
         tile.multiply_add(a, tap.a_offset, panel.p.depth_stride, b, panel.b_stride, panel.panel_stride, tap.depth);
         continue;
@@ -76,7 +83,9 @@ void compute_tile(const Panel& panel, const float* const* a_rows, float* const* 
     }
   }
 
-  if (panel.slope) {
+  if constexpr (kPairs) tile.part_rows();
+
+if (panel.slope) {
     const float* slope = panel.slope + column;
     tile.each([&](V& sum, int, int v) LEGATO_INLINE { sum = leaky(sum, hn::LoadU(d, slope + v * kLanes)); });
   }
@@ -116,14 +125,49 @@ constexpr std::make_integer_sequence<int, kPanelVectors> kWidths;
 constexpr std::array kFamilies{families<ProductParams::dot>(kWidths), families<ProductParams::depthwise>(kWidths),
                                families<ProductParams::maximum>(kWidths), families<ProductParams::ring>(kWidths)};
 
-/// With very few rows, one panel does not keep the units busy, so a tile takes several.
+constexpr int kPairedRows = 8;
+template <int kVectors>
+constexpr TileFunction paired_tile() {
+  // A single vector waits for its loads, and not for its multiply-adds.
+  if constexpr (kVectors > 1 && max_rows(ProductParams::dot, kVectors) >= kPairedRows) return compute_tile<ProductParams::dot, kPairedRows, kVectors, true>;
+  else return nullptr;
+}
+constexpr std::array kPairedTiles{paired_tile<1>(), paired_tile<2>(), paired_tile<3>(), paired_tile<4>()};
+
+/// Fetches about as much as main memory can deliver during so many vector operations.
+void fetch_states(const ProductParams& p, const Memory& memory, Index operations) {
+  constexpr Index kLine = 64;
+  constexpr Index kBytesPerOperation = 5;
+  FetchCursor& at = *memory.fetches;
+  if (at.fetch < p.first_fetch) at = {at.all, p.first_fetch};
+  for (Index budget = operations * kBytesPerOperation; budget > 0 && at.fetch < p.end_fetch;) {
+    const Fetch& fetch = memory[at.all][at.fetch];
+    const std::byte* base = memory.at<std::byte>(fetch.base);
+    const Index row = fetch.first + at.row * fetch.stride +
+                      (fetch.turn.region == 0 ? 0 : *memory.at<Index>(fetch.turn) * fetch.element_size);
+    const Index end = HWY_MIN(fetch.run, at.column + budget);
+    Index column = at.column;
+    for (; column < end; column += kLine)
+      __builtin_prefetch(base + row + column - (row + column < fetch.size ? 0 : fetch.size), 0, 1);
+    budget -= column - std::exchange(at.column, column);
+    if (column < fetch.run) return;
+    at.column = 0;
+    if (++at.row == fetch.rows) at = {at.all, at.fetch + 1};
+  }
+}
+
+/// With very few rows, one panel does not keep the units busy, so a tile takes several. But where one
+/// keeps up with the second-level cache, large weights are best read as a single stream.
 template <int kRows>
 HWY_INLINE void compute_wide_tiles(Panel& panel, const float* const* a_rows, float* const* c_rows) {
   constexpr int kVectors = kBusySums / kRows;
+  constexpr Index kLargeWeights = 8192;
   if constexpr (kVectors > kPanelVectors) {
+    if (kPanelVectors >= 4 && !panel.kept_rows && panel.p.packed_rows * panel.p.columns >= kLargeWeights) return;
     for (; panel.column + kVectors * kLanes <= panel.p.columns; panel.column += kVectors * kLanes) {
       compute_tile<ProductParams::dot, kRows, kVectors>(panel, a_rows, c_rows);
       panel.b += kVectors / kPanelVectors * panel.panel_stride;
+ if (panel.fetching) fetch_states(panel.p, *panel.fetching, kBusySums * panel.p.depth / 2);
     }
   }
 }
@@ -139,26 +183,34 @@ void compute_block(Panel panel, Index rows, const float* const* a_rows, float* c
     panel.last_lanes = width - (vectors - 1) * kLanes;
     if (p.packed_rows > 0) panel.b_stride = vectors * kLanes;
     const TileFamily& tiles = kFamilies[p.mode][vectors - 1];
+    const TileFunction paired = p.mode == ProductParams::dot && 2 * panel.last_lanes <= kLanes ? kPairedTiles[vectors - 1] : nullptr;
     for (Index row = 0; row < rows;) {
       // The last two tiles share their rows evenly, since a thin tile is slow.
       const Index left = rows - row;
       const Index taken = left <= tiles.max_rows ? left : HWY_MIN(tiles.max_rows, (left + 1) / 2);
-      tiles.by_rows[taken - 1](panel, a_rows + row, c_rows + row);
+      (paired && taken == kPairedRows ? paired : tiles.by_rows[taken - 1])(panel, a_rows + row, c_rows + row);
       row += taken;
+      if (panel.fetching) fetch_states(p, *panel.fetching, taken * vectors * p.depth);
     }
   }
 }
 
+/// Calls `visit(position, mask)` for each vector under a tap in two rows of A, with the lanes in which either is not zero.
+template <class Visit>
+HWY_INLINE void find_nonzeros(const ProductParams::Tap& tap, const float* first, const float* second, const Visit& visit) {
+  for_each_vector(tap.depth, [&](Index k, auto lanes) LEGATO_INLINE {
+    const V bits = hn::Or(lanes.load(first + tap.a_offset + k), lanes.load(second + tap.a_offset + k));
+    visit(k, hn::Ne(hn::BitCast(di, bits), hn::Zero(di)));
+  });
+}
+
 /// Reading weights is all that a thin product does, and after a ReLU most of them would meet a zero.
-void compute_sparse_block(Panel panel, Index rows, const float* const* a_rows, float* const* c_rows) {
-  constexpr hn::Rebind<std::int32_t, D> di;
+void compute_thin_sparse_block(Panel panel, Index rows, const float* const* a_rows, float* const* c_rows) {
   std::int32_t kept[ProductParams::kDeepestSparse + kLanes];
   std::int32_t ends[ProductParams::kDeepestSparse];
   std::int32_t count = 0;
   for (std::int32_t* end = ends; const ProductParams::Tap& tap : panel.taps) {
-    for_each_vector(tap.depth, [&](Index k, auto lanes) LEGATO_INLINE {
-      const V bits = hn::Or(lanes.load(a_rows[0] + tap.a_offset + k), lanes.load(a_rows[rows - 1] + tap.a_offset + k));
-      const auto matters = hn::Ne(hn::BitCast(di, bits), hn::Zero(di));
+    find_nonzeros(tap, a_rows[0], a_rows[rows - 1], [&](Index k, auto matters) LEGATO_INLINE {
       count += static_cast<std::int32_t>(hn::CompressStore(hn::Iota(di, k), matters, di, kept + count));
     });
     *end++ = count;
@@ -166,6 +218,23 @@ void compute_sparse_block(Panel panel, Index rows, const float* const* a_rows, f
   panel.kept_rows = kept;
   panel.kept_ends = ends;
   compute_block(panel, rows, a_rows, c_rows);
+}
+
+/// A row alone runs at under half the rate of a tile, and only from the second-level cache, so it takes many zeros to pay.
+void compute_sparse_block(Panel panel, Index rows, const float* const* a_rows, float* const* c_rows) {
+  if (rows <= kMostSparseRows) return compute_thin_sparse_block(panel, rows, a_rows, c_rows);
+  constexpr Index kSamples = 3;
+  constexpr Index kMostWeights = 128 << 10;
+  const ProductParams& p = panel.p;
+  if (p.columns < kPanelWidth || p.depth * p.columns > kMostWeights) return compute_block(panel, rows, a_rows, c_rows);
+  Index nonzeros = 0;
+  for (Index sample = 0; sample < kSamples; ++sample) {
+    const float* row = a_rows[(rows - 1) * sample / (kSamples - 1)];
+    for (const ProductParams::Tap& tap : panel.taps)
+      find_nonzeros(tap, row, row, [&](Index, auto matters) LEGATO_INLINE { nonzeros += static_cast<Index>(hn::CountTrue(di, matters)); });
+  }
+  if (4 * nonzeros > kSamples * p.depth) return compute_block(panel, rows, a_rows, c_rows);
+  for (Index row = 0; row < rows; ++row) compute_thin_sparse_block(panel, 1, a_rows + row, c_rows + row);
 }
 
 }  // namespace
@@ -176,6 +245,7 @@ void run(const ProductParams& p, const Memory& memory) {
   const float* first_a = memory.at(p.a) + (p.mode == ProductParams::ring ? *memory.at<Index>(p.turn) : 0);
   const auto loops = memory[p.rows];
   const Loop<2> inner = loops.back();
+const auto compute = p.skips_zeros ? compute_sparse_block : compute_block;
   const float* a_rows[kBlockRows];
   float* c_rows[kBlockRows];
 
@@ -190,7 +260,8 @@ void run(const ProductParams& p, const Memory& memory) {
                       .column = 0,
                       .last_lanes = kLanes,
                       .to_addend = p.addend.region == 0 ? 0 : memory.at(p.addend) - memory.at(p.c),
-                      .ring_end = memory.at(p.ring_start) + p.ring_size};
+                      .ring_end = memory.at(p.ring_start) + p.ring_size,
+                      .fetching = memory.fetches && p.first_fetch < p.end_fetch ? &memory : nullptr};
     Index rows = 0;
     for_each_position(loops.first(loops.size() - 1), [&](const Odometer<2>& at) LEGATO_INLINE {
       const float* a = first_a + batch[0] + at[0];
@@ -198,11 +269,10 @@ void run(const ProductParams& p, const Memory& memory) {
       for (Index i = 0; i < inner.count; ++i) {
         a_rows[rows] = a + i * inner.stride[0];
         c_rows[rows] = c + i * inner.stride[1];
-        if (++rows == kBlockRows) compute_block(panel, std::exchange(rows, 0), a_rows, c_rows);
+        if (++rows == kBlockRows) compute(panel, std::exchange(rows, 0), a_rows, c_rows);
       }
     });
-    if (rows > 0)
-      (p.skips_zeros && rows <= kMostSparseRows ? compute_sparse_block : compute_block)(panel, rows, a_rows, c_rows);
+    if (rows > 0) compute(panel, rows, a_rows, c_rows);
   });
 }
 

@@ -138,8 +138,8 @@ class SmallLayer {
       each<kTracks>([&](int t) LEGATO_INLINE { store_first(tracks[t].memory, tracks[t].carry, size); });
   }
 
-  const RecurrentParams& p_;
-  const Memory& memory_;
+  const RecurrentParams p_;  // A copy, which no store can be thought to change.
+ const Memory memory_;
   Cell<kCell> cell_;
   hn::Vec<decltype(di)> first_lanes_;  // For each lane, the first of its own layer.
   Index row_ = 0, direction_ = 0;

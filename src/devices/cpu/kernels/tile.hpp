@@ -1,6 +1,8 @@
 // The block of sums in registers that products, convolutions and recurrent cells all build on.
 #pragma once
 
+#include <hwy/cache_control.h>
+
 #include "devices/cpu/kernels/simd.hpp"
 
 HWY_BEFORE_NAMESPACE();
@@ -11,6 +13,8 @@ namespace legato::cpu::HWY_NAMESPACE {
 template <int kRows, int kVectors>
 struct Tile {
   V sums[kRows][kVectors];
+  static constexpr Index kLine = 64 / sizeof(float);
+  static constexpr Index kAhead = 48 * kLine;
 
   template <class Visit>
   HWY_INLINE void each(const Visit& visit) {
@@ -32,10 +36,40 @@ struct Tile {
   /// Adds `depth` rows of B, scaled by the elements from `a[row][offset]` on.
   HWY_INLINE void multiply_add(const float* const* a, Index offset, Index a_stride, const float* b, Index b_stride,
                                Index panel_stride, Index depth) {
-    for (; depth > 0; --depth, offset += a_stride, b += b_stride) multiply_add(a, offset, b, panel_stride);
+    for (; depth > 0; --depth, offset += a_stride, b += b_stride) {
+      // A single row waits for its weights. From the third-level cache they came a sixth sooner with this.
+      if constexpr (kRows == 1 && kVectors * kLanes >= kLine) {
+        HWY_UNROLL(8)
+        for (int v = 0; v < kVectors; v += (kLine + kLanes - 1) / kLanes)
+          hwy::Prefetch(b + position(v, panel_stride) + kAhead);
+      }
+      multiply_add(a, offset, b, panel_stride);
+    }
   }
 
-  static constexpr Index position(int vector, Index panel_stride) {
+  // Where the last vector is at most half full, as with 24 or 40 columns, each even row's also holds the next row's sums.
+  static constexpr int kLast = kVectors - 1;
+  HWY_INLINE void pair_rows() {
+    HWY_UNROLL(8)
+    for (int r = 0; r < kRows; r += 2) sums[r][kLast] = hn::ConcatLowerLower(d, sums[r + 1][kLast], sums[r][kLast]);
+  }
+  HWY_INLINE void part_rows() {
+    HWY_UNROLL(8)
+    for (int r = 0; r < kRows; r += 2) sums[r + 1][kLast] = hn::ConcatUpperUpper(d, sums[r][kLast], sums[r][kLast]);
+  }
+  HWY_INLINE void multiply_add_in_pairs(const float* const* a, Index offset, Index a_stride, const float* b, Index b_stride, Index depth) {
+    for (; depth > 0; --depth, offset += a_stride, b += b_stride) {
+      const V last = hn::LoadU(d, b + kLast * kLanes);
+      const V twice = hn::ConcatLowerLower(d, last, last);
+      each([&](V& sum, int r, int v) LEGATO_INLINE {
+        const V own = hn::Set(d, a[r][offset]);
+        if (v < kLast) sum = hn::MulAdd(own, hn::LoadU(d, b + v * kLanes), sum);
+        else if (r % 2 == 1) sums[r - 1][v] = hn::MulAdd(hn::ConcatUpperLower(d, own, hn::Set(d, a[r - 1][offset])), twice, sums[r - 1][v]);
+      });
+    }
+  }
+
+static constexpr Index position(int vector, Index panel_stride) {
     return vector / kPanelVectors * panel_stride + vector % kPanelVectors * kLanes;
   }
 };
