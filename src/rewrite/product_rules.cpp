@@ -85,6 +85,22 @@ Value* widen_narrow_conv(Builder& b, Value* y) {
   return b.slice(join_axes(b, result, -2), -1, 0, narrow.count);
 }
 
+/// With one column, a product would use one lane and wait for each term in turn.
+Value* one_column_as_sum(Builder& b, Value* y) {
+  const auto axis = column_axis(y);
+  if (!axis || y->dim(*axis) != 1 || y->dtype() != DType::f32 || !y->input(1)->is_constant()) return nullptr;
+  Value* x = y->input(0);
+  const Dim& depth = x->dim(*axis);
+  if (depth.lowest() < 4 * kWideEnough || product(y->input(1)->shape()) != depth) return nullptr;
+  const auto* conv = y->made_by<op::Conv>();
+  const auto is_plain = [](const op::Window& window) { return window.stride == 1 && window.before == 0; };
+  Shape shape = x->shape();
+  shape[*axis] = 1;
+  if (shape != y->shape() || (conv ? !std::ranges::all_of(conv->windows, is_plain) : !y->made_by<op::MatMul>()))
+    return nullptr;
+  return b.reduce(op::Reduce::sum, b.mul(x, b.along(y->input(1), *axis, x->rank())), {*axis});
+}
+
 /// sum(q * k) over the last axis, where one q meets many rows of k, is a matrix product.
 Value* sum_as_product(Builder& b, Value* y) {
   const auto* sum = y->made_by<op::Reduce>();
@@ -95,6 +111,7 @@ Value* sum_as_product(Builder& b, Value* y) {
   Value* q = terms->input(0);
   Value* k = terms->input(1);
   if (k->dim(-2) == 1) std::swap(q, k);
+  if (q->is_constant()) return nullptr;
   if (q->dim(-2) != 1 || k->dim(-2).highest() < kWideEnough || q->dim(-1) != k->dim(-1)) return nullptr;
   return swap_last_axes(b, b.matmul(q, swap_last_axes(b, k)));
 }
@@ -102,10 +119,12 @@ Value* sum_as_product(Builder& b, Value* y) {
 }  // namespace
 
 std::span<const Rule> product_rules() {
-  static constexpr std::array kRules{
-      Rule{"widen_halves", widen_halves}, Rule{"weights_on_the_right", weights_on_the_right},
-      Rule{"transposed_as_conv", transposed_as_conv}, Rule{"widen_narrow_conv", widen_narrow_conv},
-      Rule{"sum_as_product", sum_as_product}};
+  static constexpr std::array kRules{Rule{"widen_halves", widen_halves},
+                                     Rule{"weights_on_the_right", weights_on_the_right},
+                                     Rule{"transposed_as_conv", transposed_as_conv},
+                                     Rule{"one_column_as_sum", one_column_as_sum},
+                                     Rule{"widen_narrow_conv", widen_narrow_conv},
+                                     Rule{"sum_as_product", sum_as_product}};
   return kRules;
 }
 

@@ -190,6 +190,38 @@ View Binder::slide(const op::Windowed& op, Product& product, float padding) {
   return x;
 }
 
+/// Where a batch of short sequences is padded, the first and last positions get products of their own, without the taps
+/// that fall on zeros.
+bool Binder::skip_padding(const op::Windowed& op, const Product& whole, const View& x, const View& result) {
+  constexpr Index kLongest = 8;
+  constexpr Index kSmallestBatch = 8;
+  const int axis = op.channel_axis(x.rank());
+  const op::Window& window = op.windows.front();
+  const Index count = window.count.value();
+  if (op.windows.size() > 1 || whole.mode != ProductParams::dot || count > kLongest ||
+      element_count(part(result.extents, 0, axis)) < kSmallestBatch)
+    return false;
+  const auto taps_at = [&](Index position) {
+    op::Window one = window;
+    one.before = window.before - position * window.stride;
+    one.count = 1;
+    return useful_taps(one, input(0).extents[axis + 1]);
+  };
+  if (taps_at(0) == taps_at(count - 1)) return false;
+  const Index first_of_all = useful_taps(window, input(0).extents[axis + 1]).first;
+  for (Index start = 0, end = 1; start < count; start = end++) {
+    const auto [first, last] = taps_at(start);
+    while (end < count && taps_at(end) == taps_at(start)) ++end;
+    Product product = whole;
+    const auto within = [&](Index tap) { return std::clamp<Index>(tap - first_of_all, 0, std::ssize(whole.taps)); };
+    product.taps = part(whole.taps, within(first), within(last + 1));
+    View from = x;
+    from.offset += start * product.strides[axis][0];
+    add_product(std::move(product), result.sliced(axis, start, end - start), {from});
+  }
+  return true;
+}
+
 /// Schedules the product with a channels-last result, of which each group makes its own columns.
 void Binder::finish_windowed(const op::Windowed& op, Product product, const View& x, Index groups) {
   const PerAxis extents = output_extents();
@@ -201,7 +233,8 @@ void Binder::finish_windowed(const op::Windowed& op, Product product, const View
   grouped.push_back(extents[channels] / groups);
   product.strides.resize(grouped.size() - 1);
   values_[product.prepared.result->id] = result;
-  add_product(std::move(product), result.transposed(order).refined(grouped), {x});
+  const View rows = result.transposed(order).refined(grouped);
+  if (!skip_padding(op, product, x, rows)) add_product(std::move(product), rows, {x});
 }
 
 bool Binder::bind(const op::Conv& op) {

@@ -85,6 +85,7 @@ class Binder {
   struct Product;
   void add_product(Product product, const View& result, std::vector<View> reads);
   View slide(const op::Windowed& op, Product& product, float padding);
+  bool skip_padding(const op::Windowed& op, const Product& whole, const View& x, const View& result);
   void finish_windowed(const op::Windowed& op, Product product, const View& x, Index groups);
   bool multiply_cache();
   bool filter_history(const op::Conv& op, Product product);

@@ -58,23 +58,64 @@ HWY_INLINE void pass_across_vectors(Planes x, float* y, const float* twiddles, I
       });
 }
 
+/// Real samples go in as half as many complex ones. This parts the transforms of the even and the odd ones, and joins
+/// them into the first half of the spectrum and its middle.
+HWY_INLINE void untangle(Planes z, float* y, const float* twiddles, Index half) {
+  const V one_half = hn::Set(d, 0.5F);
+  for (Index k = 0; k < half; k += kLanes) {
+    const auto mirrored = [&](const float* plane) LEGATO_INLINE {
+      const V backwards = hn::Reverse(d, hn::LoadU(d, plane + half - k - kLanes + 1));
+      return k > 0 ? backwards : hn::IfThenElse(hn::FirstN(d, 1), hn::Set(d, *plane), backwards);
+    };
+    const V a = hn::LoadU(d, z.real + k);
+    const V ai = hn::LoadU(d, z.imaginary + k);
+    const V b = mirrored(z.real);
+    const V bi = mirrored(z.imaginary);
+    const V odd = hn::Add(ai, bi);
+    const V odd_i = hn::Sub(b, a);
+    const V cosine = hn::LoadU(d, twiddles + k);
+    const V sine = hn::LoadU(d, twiddles + half + k);
+    hn::StoreU(hn::Mul(one_half, hn::NegMulAdd(odd_i, sine, hn::MulAdd(odd, cosine, hn::Add(a, b)))), d, y + k);
+    hn::StoreU(hn::Mul(one_half, hn::MulAdd(odd_i, cosine, hn::MulAdd(odd, sine, hn::Sub(ai, bi)))), d,
+               y + 2 * half + k);
+  }
+  y[half] = z.real[0] - z.imaginary[0];
+  y[3 * half] = 0;
+}
+
+/// Its passes go to and fro between `y` and `other`, and end in `y`.
+HWY_INLINE void transform(Planes x, float* y, float* other, const float* twiddles, Index length) {
+  if (std::countr_zero<std::uint64_t>(length) % 2 == 0) std::swap(y, other);
+  for (Index run = 1; run < length; run *= 2) {
+    if (run < kLanes) pass_within_vectors(x, y, twiddles, length / 2, static_cast<int>(run));
+    else pass_across_vectors(x, y, twiddles, length / 2, run);
+    x = {y, y + length};
+    std::swap(y, other);
+  }
+}
+
 }  // namespace
 
 void run(const FourierParams& p, const Memory& memory) {
   const float* imaginary = memory.at(p.imaginary);
   const float* twiddles = memory.at(p.twiddles);
+  const float* half_twiddles = memory.at(p.half_twiddles);
   const Index length = p.length;
   for_each_position(memory[p.frames], [&](const Odometer<2>& at) LEGATO_INLINE {
-    Planes x{memory.at(p.real) + at[0], imaginary ? imaginary + at[0] : nullptr};
+    const float* real = memory.at(p.real) + at[0];
     float* y = memory.at(p.to) + at[1];
-    float* other = memory.at(p.spare);
-    if (std::countr_zero<std::uint64_t>(length) % 2 == 0) std::swap(y, other);
-    for (Index run = 1; run < length; run *= 2) {
-      if (run < kLanes) pass_within_vectors(x, y, twiddles, length / 2, static_cast<int>(run));
-      else pass_across_vectors(x, y, twiddles, length / 2, run);
-      x = {y, y + length};
-      std::swap(y, other);
+    float* spare = memory.at(p.spare);
+    if (half_twiddles == nullptr)
+      return transform({real, imaginary ? imaginary + at[0] : nullptr}, y, spare, twiddles, length);
+    const Index half = length / 2;
+    for (Index i = 0; i < half; i += kLanes) {
+      const V low = hn::LoadU(d, real + 2 * i);
+      const V high = hn::LoadU(d, real + 2 * i + kLanes);
+      hn::StoreU(hn::ConcatEven(d, high, low), d, y + i);
+      hn::StoreU(hn::ConcatOdd(d, high, low), d, y + half + i);
     }
+    transform({y, y + half}, spare, spare + length, half_twiddles, half);
+    untangle({spare, spare + half}, y, twiddles, half);
   });
 }
 

@@ -246,6 +246,8 @@ struct FourierParams {
   Index length;
   Address twiddles;  ///< [2, length / 2]
   Address spare;     ///< [2, length]
+  /// Those for half the length, if the input is real and only the bins up to the middle are wanted. Else null.
+  Address half_twiddles;
 };
 
 /// Combines `length` elements that are `stride` apart, for each of `columns` adjacent results.

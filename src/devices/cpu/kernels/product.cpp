@@ -23,6 +23,7 @@ constexpr int max_rows(Mode mode, int vectors) {
 struct Panel {
   const ProductParams& p;
   std::span<const ProductParams::Tap> taps;
+  const float* first_b;
   const float* b;
   Index b_stride, panel_stride;
   const float* bias;
@@ -32,9 +33,17 @@ struct Panel {
   Index to_addend;  ///< From C.
   const float* ring_end;
   /// If not null, the rows of B that matter, and for each tap where its own end in that list.
-  const std::int32_t* kept_rows;
-  const std::int32_t* kept_ends;
+  const std::int32_t* kept_rows = nullptr;
+  const std::int32_t* kept_ends = nullptr;
   const Memory* fetching;  ///< Null if there is nothing to fetch.
+
+  HWY_INLINE Panel(const ProductParams& params, const Memory& memory)
+      : p(params),
+        taps(memory[p.taps]),
+        panel_stride(kPanelWidth * HWY_MAX(p.packed_rows, 1)),
+        to_addend(p.addend.region == 0 ? 0 : memory.at(p.addend) - memory.at(p.c)),
+        ring_end(memory.at(p.ring_start) + p.ring_size),
+        fetching(memory.fetches && p.first_fetch < p.end_fetch ? &memory : nullptr) {}
 };
 
 template <Mode kMode, int kRows, int kVectors, bool kPairs = false>
@@ -57,7 +66,7 @@ void compute_tile(const Panel& panel, const float* const* a_rows, float* const* 
   }
 
   if constexpr (kPairs) tile.pair_rows();
-const std::int32_t* kept = panel.kept_rows;
+  const std::int32_t* kept = panel.kept_rows;
   const std::int32_t* kept_end = panel.kept_ends;
   for (const ProductParams::Tap& tap : panel.taps) {
     const float* b = panel.b + tap.b_row * panel.b_stride;
@@ -85,7 +94,7 @@ const std::int32_t* kept = panel.kept_rows;
 
   if constexpr (kPairs) tile.part_rows();
 
-if (panel.slope) {
+  if (panel.slope) {
     const float* slope = panel.slope + column;
     tile.each([&](V& sum, int, int v) LEGATO_INLINE { sum = leaky(sum, hn::LoadU(d, slope + v * kLanes)); });
   }
@@ -129,7 +138,8 @@ constexpr int kPairedRows = 8;
 template <int kVectors>
 constexpr TileFunction paired_tile() {
   // A single vector waits for its loads, and not for its multiply-adds.
-  if constexpr (kVectors > 1 && max_rows(ProductParams::dot, kVectors) >= kPairedRows) return compute_tile<ProductParams::dot, kPairedRows, kVectors, true>;
+  if constexpr (kVectors > 1 && max_rows(ProductParams::dot, kVectors) >= kPairedRows)
+    return compute_tile<ProductParams::dot, kPairedRows, kVectors, true>;
   else return nullptr;
 }
 constexpr std::array kPairedTiles{paired_tile<1>(), paired_tile<2>(), paired_tile<3>(), paired_tile<4>()};
@@ -167,13 +177,17 @@ HWY_INLINE void compute_wide_tiles(Panel& panel, const float* const* a_rows, flo
     for (; panel.column + kVectors * kLanes <= panel.p.columns; panel.column += kVectors * kLanes) {
       compute_tile<ProductParams::dot, kRows, kVectors>(panel, a_rows, c_rows);
       panel.b += kVectors / kPanelVectors * panel.panel_stride;
- if (panel.fetching) fetch_states(panel.p, *panel.fetching, kBusySums * panel.p.depth / 2);
+      if (panel.fetching) fetch_states(panel.p, *panel.fetching, kBusySums * panel.p.depth / 2);
     }
   }
 }
 
-void compute_block(Panel panel, Index rows, const float* const* a_rows, float* const* c_rows) {
+void compute_block(Panel& panel, Index rows, const float* const* a_rows, float* const* c_rows) {
   const ProductParams& p = panel.p;
+  panel.b = panel.first_b;
+  panel.b_stride = p.packed_rows > 0 ? kPanelWidth : p.b_stride;
+  panel.column = 0;
+  panel.last_lanes = kLanes;
   if (p.mode == ProductParams::dot && rows == 1) compute_wide_tiles<1>(panel, a_rows, c_rows);
   if (p.mode == ProductParams::dot && rows == 2) compute_wide_tiles<2>(panel, a_rows, c_rows);
 
@@ -183,7 +197,8 @@ void compute_block(Panel panel, Index rows, const float* const* a_rows, float* c
     panel.last_lanes = width - (vectors - 1) * kLanes;
     if (p.packed_rows > 0) panel.b_stride = vectors * kLanes;
     const TileFamily& tiles = kFamilies[p.mode][vectors - 1];
-    const TileFunction paired = p.mode == ProductParams::dot && 2 * panel.last_lanes <= kLanes ? kPairedTiles[vectors - 1] : nullptr;
+    const TileFunction paired =
+        p.mode == ProductParams::dot && 2 * panel.last_lanes <= kLanes ? kPairedTiles[vectors - 1] : nullptr;
     for (Index row = 0; row < rows;) {
       // The last two tiles share their rows evenly, since a thin tile is slow.
       const Index left = rows - row;
@@ -195,9 +210,11 @@ void compute_block(Panel panel, Index rows, const float* const* a_rows, float* c
   }
 }
 
-/// Calls `visit(position, mask)` for each vector under a tap in two rows of A, with the lanes in which either is not zero.
+/// Calls `visit(position, mask)` for each vector under a tap in two rows of A, with the lanes in which either is not
+/// zero.
 template <class Visit>
-HWY_INLINE void find_nonzeros(const ProductParams::Tap& tap, const float* first, const float* second, const Visit& visit) {
+HWY_INLINE void find_nonzeros(const ProductParams::Tap& tap, const float* first, const float* second,
+                              const Visit& visit) {
   for_each_vector(tap.depth, [&](Index k, auto lanes) LEGATO_INLINE {
     const V bits = hn::Or(lanes.load(first + tap.a_offset + k), lanes.load(second + tap.a_offset + k));
     visit(k, hn::Ne(hn::BitCast(di, bits), hn::Zero(di)));
@@ -205,7 +222,7 @@ HWY_INLINE void find_nonzeros(const ProductParams::Tap& tap, const float* first,
 }
 
 /// Reading weights is all that a thin product does, and after a ReLU most of them would meet a zero.
-void compute_thin_sparse_block(Panel panel, Index rows, const float* const* a_rows, float* const* c_rows) {
+void compute_thin_sparse_block(Panel& panel, Index rows, const float* const* a_rows, float* const* c_rows) {
   std::int32_t kept[ProductParams::kDeepestSparse + kLanes];
   std::int32_t ends[ProductParams::kDeepestSparse];
   std::int32_t count = 0;
@@ -218,10 +235,12 @@ void compute_thin_sparse_block(Panel panel, Index rows, const float* const* a_ro
   panel.kept_rows = kept;
   panel.kept_ends = ends;
   compute_block(panel, rows, a_rows, c_rows);
+  panel.kept_rows = panel.kept_ends = nullptr;
 }
 
-/// A row alone runs at under half the rate of a tile, and only from the second-level cache, so it takes many zeros to pay.
-void compute_sparse_block(Panel panel, Index rows, const float* const* a_rows, float* const* c_rows) {
+/// A row alone runs at under half the rate of a tile, and only from the second-level cache, so it takes many zeros to
+/// pay.
+void compute_sparse_block(Panel& panel, Index rows, const float* const* a_rows, float* const* c_rows) {
   if (rows <= kMostSparseRows) return compute_thin_sparse_block(panel, rows, a_rows, c_rows);
   constexpr Index kSamples = 3;
   constexpr Index kMostWeights = 128 << 10;
@@ -231,7 +250,9 @@ void compute_sparse_block(Panel panel, Index rows, const float* const* a_rows, f
   for (Index sample = 0; sample < kSamples; ++sample) {
     const float* row = a_rows[(rows - 1) * sample / (kSamples - 1)];
     for (const ProductParams::Tap& tap : panel.taps)
-      find_nonzeros(tap, row, row, [&](Index, auto matters) LEGATO_INLINE { nonzeros += static_cast<Index>(hn::CountTrue(di, matters)); });
+      find_nonzeros(tap, row, row, [&](Index, auto matters) LEGATO_INLINE {
+        nonzeros += static_cast<Index>(hn::CountTrue(di, matters));
+      });
   }
   if (4 * nonzeros > kSamples * p.depth) return compute_block(panel, rows, a_rows, c_rows);
   for (Index row = 0; row < rows; ++row) compute_thin_sparse_block(panel, 1, a_rows + row, c_rows + row);
@@ -245,31 +266,26 @@ void run(const ProductParams& p, const Memory& memory) {
   const float* first_a = memory.at(p.a) + (p.mode == ProductParams::ring ? *memory.at<Index>(p.turn) : 0);
   const auto loops = memory[p.rows];
   const Loop<2> inner = loops.back();
-const auto compute = p.skips_zeros ? compute_sparse_block : compute_block;
+  const auto compute = p.skips_zeros ? compute_sparse_block : compute_block;
   const float* a_rows[kBlockRows];
   float* c_rows[kBlockRows];
 
+  Panel panel(p, memory);
   for_each_position(memory[p.batches], [&](const Odometer<4>& batch) LEGATO_INLINE {
-    const Panel panel{.p = p,
-                      .taps = memory[p.taps],
-                      .b = memory.at(p.b) + batch[1],
-                      .b_stride = p.packed_rows > 0 ? kPanelWidth : p.b_stride,
-                      .panel_stride = kPanelWidth * HWY_MAX(p.packed_rows, 1),
-                      .bias = bias ? bias + batch[3] : nullptr,
-                      .slope = slope ? slope + batch[3] : nullptr,
-                      .column = 0,
-                      .last_lanes = kLanes,
-                      .to_addend = p.addend.region == 0 ? 0 : memory.at(p.addend) - memory.at(p.c),
-                      .ring_end = memory.at(p.ring_start) + p.ring_size,
-                      .fetching = memory.fetches && p.first_fetch < p.end_fetch ? &memory : nullptr};
+    panel.first_b = memory.at(p.b) + batch[1];
+    panel.bias = bias ? bias + batch[3] : nullptr;
+    panel.slope = slope ? slope + batch[3] : nullptr;
     Index rows = 0;
     for_each_position(loops.first(loops.size() - 1), [&](const Odometer<2>& at) LEGATO_INLINE {
       const float* a = first_a + batch[0] + at[0];
       float* c = memory.at(p.c) + batch[2] + at[1];
-      for (Index i = 0; i < inner.count; ++i) {
-        a_rows[rows] = a + i * inner.stride[0];
-        c_rows[rows] = c + i * inner.stride[1];
-        if (++rows == kBlockRows) compute(panel, std::exchange(rows, 0), a_rows, c_rows);
+      for (Index left = inner.count; left > 0;) {
+        const Index end = HWY_MIN(rows + left, kBlockRows);
+        for (left -= end - rows; rows < end; ++rows, a += inner.stride[0], c += inner.stride[1]) {
+          a_rows[rows] = a;
+          c_rows[rows] = c;
+        }
+        if (rows == kBlockRows) compute(panel, std::exchange(rows, 0), a_rows, c_rows);
       }
     });
     if (rows > 0) compute(panel, rows, a_rows, c_rows);
