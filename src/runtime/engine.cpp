@@ -5,8 +5,8 @@
 namespace legato {
 namespace {
 
-/// A group's scratch memory and states should stay in a core's own cache.
-constexpr Index kGroupBytes = Index{512} << 10;
+/// A group's scratch memory and states should stay in a core's own cache, with some room to spare.
+constexpr Index kGroupBytes = Index{896} << 10;
 
 Binding::Array array_of(const TensorView& tensor) {
   return {tensor.dtype, {tensor.shape.begin(), tensor.shape.end()}, static_cast<Index>(tensor.bytes())};

@@ -157,17 +157,18 @@ void run(const CopyParams& p, const Memory& memory) {
 void run(const RingCopyParams& p, const Memory& memory) {
   const std::size_t outer = p.copy.outer.size;
   const Index size = p.copy.element_size;
-  Loop<2> loops[kMaxLoops];
-  std::ranges::copy(memory[p.copy.outer], loops);
-  loops[outer] = p.copy.rows;
-  loops[outer + 1] = p.copy.columns;
   Index start = p.start + *memory.at<Index>(p.turn);
   if (start >= p.size) start -= p.size;
   std::array places{memory.at<std::byte>(p.copy.from), memory.at<std::byte>(p.copy.to)};
   places[p.side] += start * size;
 
-  Loop<2> once;
-  Loop<2>& along = p.along < 0 ? once : loops[p.along];
+  if (p.along < 0) return copy_loops(places[0], places[1], size, memory[p.copy.outer], p.copy.rows, p.copy.columns);
+
+  Loop<2> loops[kMaxLoops];
+  std::ranges::copy(memory[p.copy.outer], loops);
+  loops[outer] = p.copy.rows;
+  loops[outer + 1] = p.copy.columns;
+  Loop<2>& along = loops[p.along];
   const Index stride = along.stride[p.side];
   Index left = along.count;
   if (start + (left - 1) * stride >= p.size) along.count = (p.size - start + stride - 1) / stride;

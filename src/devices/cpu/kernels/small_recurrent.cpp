@@ -32,7 +32,7 @@ class SmallLayer {
   HWY_INLINE void run() {
     Index left = p_.batch * p_.directions;
     if constexpr (kRegisters >= 32) {
-      for (; left >= 4; left -= 4) run_tracks<4>();
+      for (; left >= 4 && p_.steps > 1; left -= 4) run_tracks<4>();
     }
     for (; left >= 2; left -= 2) run_tracks<2>();
     if (left > 0) run_tracks<1>();
@@ -76,8 +76,10 @@ class SmallLayer {
   HWY_INLINE void add_products(const Track (&tracks)[kTracks], const V (&states)[kTracks],
                                V (&sums)[kTracks][kGates]) const {
     V odd[kTracks][kGates];
+    auto sources = first_lanes_;
     const auto add_term = [&](Index k, V(&to)[kTracks][kGates]) LEGATO_INLINE {
-      const auto lanes = hn::IndicesFromVec(d, hn::Add(first_lanes_, hn::Set(di, static_cast<int>(k))));
+      const auto lanes = hn::IndicesFromVec(d, sources);
+      sources = hn::Add(sources, hn::Set(di, 1));
       each<kTracks>([&](int t) LEGATO_INLINE {
         const V unit = hn::TableLookupLanes(states[t], lanes);
         each<kLast - kFirst>([&](int g) LEGATO_INLINE {
@@ -139,7 +141,7 @@ class SmallLayer {
   }
 
   const RecurrentParams p_;  // A copy, which no store can be thought to change.
- const Memory memory_;
+  const Memory memory_;
   Cell<kCell> cell_;
   hn::Vec<decltype(di)> first_lanes_;  // For each lane, the first of its own layer.
   Index row_ = 0, direction_ = 0;
