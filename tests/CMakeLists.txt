@@ -5,3 +5,7 @@ target_link_libraries(legato_tests PRIVATE legato legato_warnings deps::fmt GTes
 
 include(GoogleTest)
 gtest_discover_tests(legato_tests)
+
+add_executable(real_time_probe real_time_probe.cpp)
+target_link_libraries(real_time_probe PRIVATE legato legato_warnings)
+target_link_options(real_time_probe PRIVATE LINKER:--wrap=pthread_mutex_lock LINKER:--wrap=__cxa_guard_acquire)

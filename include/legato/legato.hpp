@@ -164,12 +164,16 @@ class OutputSink {
 };
 
 /// Scratch memory and bound plans for one call at a time. Calls without one use their thread's.
-/// Calls with one stay on the caller's thread, and are safe on an audio thread.
+/// Calls with one stay on the caller's thread.
 class Workspace {
  public:
   Workspace(Workspace&&) noexcept;
   Workspace& operator=(Workspace&&) noexcept;
   ~Workspace();
+
+  /// What in the program allocates or takes a lock in calls of the expected shapes. If there is nothing,
+  /// steps, resets and access to states are safe on an audio thread, for streams made after the workspace.
+  std::vector<std::string> real_time_obstacles() const;
 
  private:
   friend class Program;

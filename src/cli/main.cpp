@@ -73,6 +73,9 @@ void add_stream(CLI::App& app, StreamArguments& arguments) {
       ->expected(0, 1)
       ->default_str("0.5")
       ->check(CLI::Number.description(""));
+  verb.add_flag("--time-axis", arguments.has_time_axis,
+                "The model is for whole sequences; make it stream along its samples")
+      ->excludes("--context", "--segments");
   verb.validate_optional_arguments();  // Or a bare --segments would take the next file name as its threshold.
   verb.add_option("-o,--output", arguments.output, "Save the outputs of all chunks, stacked")->type_name("FILE.npz");
   verb.footer("Example: legato stream vad.onnx talk.wav --chunk 512 --context 64 --segments");

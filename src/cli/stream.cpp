@@ -4,6 +4,7 @@
 #include "audio.hpp"
 #include "errors.hpp"
 #include "npz.hpp"
+#include "recording.hpp"
 #include "reused_outputs.hpp"
 #include "segments.hpp"
 #include "summary.hpp"
@@ -84,38 +85,15 @@ class Printer {
   bool found_speech_ = false;
 };
 
-/// One output's results, stacked along a new first axis.
-class Stack {
- public:
-  explicit Stack(const Port& output) : name_(output.name), dtype_(output.dtype) {}
-
-  void add(const Tensor& result) {
-    if (count_++ == 0) shape_ = result.shape();
-    if (result.shape() != shape_) {
-      fail("cannot stack output '{}': it was {} and is now {}", name_, to_string(TensorView(dtype_, shape_, nullptr)),
-           to_string(result));
-    }
-    bytes_.insert(bytes_.end(), result.data(), result.data() + result.bytes());
+/// What look-ahead held back, and the outputs that describe the end.
+void finish_sequence(const Program& program, Stream& instance, TimeRange end, Recording& recording) {
+  const Outputs tail = instance.finish();
+  std::vector<Tensor> tensors;
+  for (const Port& output : program.final_outputs()) {
+    if (output.time_axis) recording.add(output, tensors.emplace_back(tail[output.name]));
+    else recording.add_whole(output, tensors.emplace_back(tail[output.name]));
   }
-
-  Array array() const {
-    Extents shape = shape_;
-    shape.insert(shape.begin(), count_);
-    return {name_, Tensor(TensorView(dtype_, shape, bytes_.data()))};
-  }
-
- private:
-  std::string name_;
-  DType dtype_;
-  Extents shape_;
-  Index count_ = 0;
-  std::vector<std::byte> bytes_;
-};
-
-void save(const std::string& path, const std::vector<Stack>& stacks) {
-  std::vector<Array> arrays(stacks.size());
-  std::ranges::transform(stacks, arrays.begin(), &Stack::array);
-  write_npz(path, arrays);
+  Printer(program.final_outputs(), {}).add(end, tensors);
 }
 
 void print_speed(const Timings& calls, Index chunk_size, int rate) {
@@ -136,8 +114,11 @@ void stream(const StreamArguments& arguments) {
   // The audio's input is what the states leave over, and its shape must be known to compile.
   if (std::exchange(options.auto_state, false)) options.state = model.find_state();
   fix_sample_rate(model, rate, options);
-  const Port input = find_audio_input(model, options);
-  const Extents shape = options.shapes[input.name] = window_shape(input, arguments.chunk, arguments.context);
+  Port input = find_audio_input(model, options);
+  const int time = sample_axis(input);
+  if (arguments.has_time_axis) input.shape.value()[time].size.reset();
+  const Extents shape = options.shapes[input.name] = window_shape(input, time, arguments.chunk, arguments.context);
+  if (arguments.has_time_axis) options.time_axis[input.name] = time;
   const Program program = compile(model, options);
 
   AudioReader audio(arguments.audio, arguments.pcm, rate);
@@ -150,26 +131,29 @@ void stream(const StreamArguments& arguments) {
   Stream instance = program.stream();
   ReusedOutputs outputs(program);
   Printer printer(program.outputs(), arguments.segment_threshold);
-  std::vector<Stack> stacks;
-  if (arguments.output) stacks = std::vector<Stack>(program.outputs().begin(), program.outputs().end());
+  Recording recording;
+  Extents fed = shape;
   Timings calls;
 
   const auto seconds = [rate](Index samples) { return static_cast<double>(samples) / rate; };
   Index position = 0;
   while (const Index count = window.advance(audio)) {
+    if (arguments.has_time_axis) fed[time] = count;
     const Stopwatch call;
-    instance.run({window.samples().view()}, outputs);
+    instance.run({TensorView(DType::f32, fed, window.samples().data())}, outputs);
     calls.add(call.elapsed());
 
     printer.add({seconds(position), seconds(position + count)}, outputs.tensors());
     if (audio.is_live()) std::fflush(stdout);
-    for (std::size_t i = 0; i < stacks.size(); ++i) stacks[i].add(outputs.tensors()[i]);
+    for (std::size_t i = 0; arguments.output && i < program.outputs().size(); ++i)
+      recording.add(program.outputs()[i], outputs.tensors()[i]);
     position += count;
   }
   if (position == 0) fail("{} holds no samples", audio.name());
 
+  if (arguments.has_time_axis) finish_sequence(program, instance, {seconds(position), seconds(position)}, recording);
   printer.finish();
-  if (arguments.output) save(*arguments.output, stacks);
+  if (arguments.output) recording.save(*arguments.output);
   print_speed(calls, window.chunk_size(), rate);
 }
 

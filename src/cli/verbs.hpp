@@ -23,6 +23,7 @@ struct StreamArguments {
   std::optional<int> rate;
   std::optional<Index> chunk;
   Index context = 0;
+  bool has_time_axis = false;
   std::optional<double> segment_threshold;
   std::optional<std::string> output;
 };

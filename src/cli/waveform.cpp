@@ -73,7 +73,7 @@ Port find_audio_input(const Model& model, const Options& options) {
   return given == options.shapes.end() ? input : with_shape(input, given->second);
 }
 
-Extents window_shape(const Port& input, std::optional<Index> chunk, Index context) {
+int sample_axis(const Port& input) {
   if (!input.shape) fail("the model does not give the shape of '{0}'; give it with --shape {0}=SIZE,...", input.name);
   const std::vector<Axis>& axes = *input.shape;
   const auto refuse = [&] {
@@ -86,8 +86,12 @@ Extents window_shape(const Port& input, std::optional<Index> chunk, Index contex
   for (const Axis& axis : std::span(axes).first(time)) {
     if (axis.size.value_or(1) != 1) refuse();
   }
-  Extents shape(axes.size(), 1);
-  shape[time] = window_length(input, axes[time], chunk, context);
+  return static_cast<int>(time);
+}
+
+Extents window_shape(const Port& input, int time, std::optional<Index> chunk, Index context) {
+  Extents shape(input.shape.value().size(), 1);
+  shape[time] = window_length(input, input.shape.value()[time], chunk, context);
   return shape;
 }
 

@@ -19,6 +19,9 @@ Port find_audio_input(const Model& model, const Options& options);
 
 /// The shape that holds `context + chunk` samples on the input's last axis that is long or open.
 /// Without a chunk, that axis must be fixed.
-Extents window_shape(const Port& input, std::optional<Index> chunk, Index context);
+Extents window_shape(const Port& input, int time, std::optional<Index> chunk, Index context);
+
+/// The last axis that is long or open.
+int sample_axis(const Port& input);
 
 }  // namespace legato::cli

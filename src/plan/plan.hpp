@@ -35,6 +35,8 @@ class Plan {
   Index weight_bytes = 0;
   /// Whether some values of the inputs, such as an index out of range, can make it throw.
   bool may_fail = true;
+  /// What allocates during a run.
+  virtual std::vector<std::string> real_time_obstacles() const { return {"the device"}; }
 
   void set_states(std::span<const Type> now, std::span<const Type> next,
                   std::span<const StateLayout::Choice> choices = {}) {

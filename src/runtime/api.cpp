@@ -117,6 +117,10 @@ Workspace::Workspace(Workspace&&) noexcept = default;
 Workspace& Workspace::operator=(Workspace&&) noexcept = default;
 Workspace::~Workspace() = default;
 
+std::vector<std::string> Workspace::real_time_obstacles() const {
+  return alive(scratch_, "workspace").real_time_obstacles();
+}
+
 Scratch& Workspace::or_this_threads(Workspace* workspace) {
   return workspace ? alive(workspace->scratch_, "workspace") : Scratch::of_this_thread();
 }

@@ -1,5 +1,7 @@
 #include "runtime/scratch.hpp"
 
+#include <set>
+
 #include "runtime/open_call.hpp"
 
 namespace legato::detail {
@@ -45,6 +47,19 @@ Scratch::Scratch(std::shared_ptr<const Engine> engine, std::span<const TensorVie
   shape_.reserve(kMaxRank + 1);
   streams_.reserve(streams);
   groups_.reserve(streams);
+}
+
+std::vector<std::string> Scratch::real_time_obstacles() const {
+  std::set<std::string> found;
+  for (const auto& binding : bindings_) {
+    if (binding->routine()) return {"control flow or shapes that depend on tensor data"};
+    const Plan& plan = binding->plan();
+    if (plan.state != plan.next_state) found.insert("a state that changes its shape");
+    if (plan.may_fail && streams_.capacity() > 1)
+      found.insert("steps that can fail, which several streams undo from copies");
+    std::ranges::move(plan.real_time_obstacles(), std::inserter(found, found.end()));
+  }
+  return {found.begin(), found.end()};
 }
 
 void Scratch::keep_ready(const std::shared_ptr<const Binding>& binding, Index streams) {

@@ -15,6 +15,8 @@ class Scratch {
   /// Binds the plans for these inputs, for groups of up to `streams`, and makes room for them.
   Scratch(std::shared_ptr<const Engine> engine, std::span<const TensorView> inputs, Index streams);
 
+  std::vector<std::string> real_time_obstacles() const;
+
   /// One step of a stream, or a run without state if there is none.
   void run(const Engine& engine, StreamState* stream, const Inputs& inputs, OutputSink& sink);
   void finish(StreamState& stream, OutputSink& sink);

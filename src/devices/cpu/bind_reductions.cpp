@@ -42,6 +42,22 @@ bool Binder::bind(const op::Reduce& op) {
   return define(y);
 }
 
+/// A running sum over a few frames, as cumulative normalisation takes at each step.
+bool Binder::bind(const op::CumSum& op) {
+  constexpr Index kLongest = 33;
+  const Index length = input(0).extents[op.first];
+  if (input_type(0) != DType::f32 || op.kind != op::CumSum::sum || op.last != op.first + 1 || length > kLongest)
+    return false;
+  const View x = view(0);
+  View total = x.sliced(op.first, 0, 1);
+  Mosaic result = total;
+  for (Index i = 1; i < length; ++i) {
+    total = compute(Opcode::add, {total, x.sliced(op.first, i, 1)}, DType::f32);
+    result.append(total, op.first);
+  }
+  return define(std::move(result));
+}
+
 template <class Params>
 bool Binder::bind_lines(const op::AlongAxes& op, Params params) {
   if (input_type(0) != DType::f32 || op.first == op.last) return false;

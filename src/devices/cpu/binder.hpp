@@ -39,6 +39,7 @@ class Binder {
   bool bind(const op::Recurrent& op);
   bool bind(const op::Dft& op);
   bool bind(const op::Reduce& op);
+  bool bind(const op::CumSum& op);
   bool bind(const op::Softmax& op);
   bool bind(const op::Normalize& op);
   template <class Other>

@@ -114,6 +114,13 @@ void Steps::encode(Schedule schedule) {
   constants_ = std::move(schedule.constants);
 }
 
+std::vector<std::string> Steps::real_time_obstacles() const {
+  std::vector<std::string> found;
+  for (std::size_t i = 0; i < steps_.size(); ++i)
+    if (steps_[i].kernel == KernelId::reference) found.push_back(fmt::format("{}, which has no kernel", names_[i]));
+  return found;
+}
+
 void Steps::evaluate(const ReferenceParams& p, const Memory& memory) const {
   std::vector<Tensor> inputs;
   for (const ReferenceParams::Operand& input : memory[p.inputs]) {

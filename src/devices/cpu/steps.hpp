@@ -28,6 +28,7 @@ class Steps final : public Plan {
   /// Places the schedule's scratch buffers and writes down its tasks.
   void encode(Schedule schedule);
   void run(std::span<std::byte* const> bases, bool are_states_cold) const override;
+  std::vector<std::string> real_time_obstacles() const override;
 
  private:
   friend class Encoder;
