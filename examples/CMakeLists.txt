@@ -1,3 +1,7 @@
 add_executable(detect_speech detect_speech.cpp)
 target_link_libraries(detect_speech PRIVATE legato::legato legato_warnings)
 set_target_properties(detect_speech PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
+
+add_library(legato_example MODULE example_device.cpp)
+target_link_libraries(legato_example PRIVATE legato::device legato_warnings)
+set_target_properties(legato_example PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/plugins")

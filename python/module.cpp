@@ -184,11 +184,15 @@ void define_model(nb::module_& m) {
         return pairs;
       });
 
-  m.def("load_file", nb::overload_cast<const std::filesystem::path&>(load), Unlocked());
-  m.def("load_bytes", [](const nb::bytes& bytes) {
-    const std::span view(static_cast<const std::byte*>(bytes.data()), bytes.size());
+  m.def("load_file", nb::overload_cast<const std::filesystem::path&, const std::optional<std::filesystem::path>&>(load),
+        "path"_a, "weights"_a.none(), Unlocked());
+  m.def("load_bytes", [](const nb::bytes& model, const nb::bytes& weights) {
+    const auto view = [](const nb::bytes& bytes) {
+      return std::span(static_cast<const std::byte*>(bytes.data()), bytes.size());
+    };
+    const std::pair views(view(model), view(weights));
     const nb::gil_scoped_release unlocked;
-    return load(view);
+    return load(views.first, views.second);
   });
 }
 

@@ -29,6 +29,12 @@ target_include_directories(legato PUBLIC "${PROJECT_SOURCE_DIR}/include" PRIVATE
 target_compile_features(legato PUBLIC cxx_std_20)
 target_compile_definitions(legato PRIVATE LEGATO_VERSION="${PROJECT_VERSION}")
 find_package(Threads REQUIRED)
-target_link_libraries(legato PRIVATE deps::fmt deps::protozero deps::xxhash Threads::Threads legato_warnings)
+target_link_libraries(legato PRIVATE deps::fmt deps::protozero deps::xxhash Threads::Threads ${CMAKE_DL_LIBS} legato_warnings)
+# What a device's plug-in builds on.
+add_library(legato_device INTERFACE)
+add_library(legato::device ALIAS legato_device)
+target_include_directories(legato_device INTERFACE .)
+target_link_libraries(legato_device INTERFACE legato deps::fmt)
+
 target_precompile_headers(legato PRIVATE <fmt/format.h> <fmt/ranges.h> <algorithm> <filesystem> <functional> <map>
                           <numeric> <optional> <span> <unordered_map> <variant>)

@@ -33,9 +33,6 @@ class Echo final : public detail::Source {
     inputs = {port("x"), port("last")};
     outputs = {port("y"), port("next")};
   }
-  std::map<std::string, int> operators() const override { return {}; }
-  std::vector<NodeInfo> nodes() const override { return {}; }
-  std::shared_ptr<const Source> with_outputs(const std::vector<std::string>&) const override { return nullptr; }
   void require_supported() const override {}
   Values build(Graph& graph, const Values& arguments, Assumptions&) const override {
     Builder b(graph);

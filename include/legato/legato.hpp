@@ -23,8 +23,10 @@ class Scratch;
 
 std::string_view version();
 
-/// The devices that work on this machine.
+/// The devices that work on this machine, plug-ins included.
 std::vector<std::string> devices();
+/// The options that a device takes, each with what it does.
+std::map<std::string, std::string> device_options(std::string_view device);
 
 /// The ONNX operators that can be imported. Those outside the default domain have theirs in front.
 std::vector<std::string> operators();
@@ -59,24 +61,38 @@ struct StatePair {
 struct NodeInfo {
   std::string name;  ///< Its first output's, if the file gives it none.
   std::string type;
-  std::vector<std::string> outputs;
+  std::vector<std::string> inputs;
+  std::vector<Port> outputs;  ///< One has no shape where that takes a call to tell, or the node cannot be read.
+  std::map<std::string, std::vector<NodeInfo>> bodies;  ///< Of a loop or a branch.
 };
 
-/// A graph as its file describes it.
+using Shapes = std::map<std::string, Extents>;
+
+/// A graph as its file describes it. It is immutable: each edit gives another, which shares the weights.
 class Model {
  public:
   explicit Model(std::shared_ptr<const detail::Source> source) : source_(std::move(source)) {}
 
   const std::vector<Port>& inputs() const;
   const std::vector<Port>& outputs() const;
+  /// Those that are part of the model. Each of its programs has them.
+  const std::vector<Port>& states() const;
   /// How often each operator occurs, under the file's names, branches included.
   std::map<std::string, int> operators() const;
-  /// The nodes of the outermost graph, in running order.
+  /// In running order.
   std::vector<NodeInfo> nodes() const;
-  /// The same model with any of its tensors as the outputs. A sequence comes out as an empty tensor.
-  Model with_outputs(const std::vector<std::string>& tensors) const;
+  /// The named constants, those of loops and branches included. They must not be written to.
+  std::map<std::string, Tensor> weights() const;
   /// The pairs that `Options::auto_state` would use. Throws, listing the candidates, if in doubt.
   std::vector<StatePair> find_state() const;
+
+  /// Each takes the place of one with the same name, type and shape.
+  Model with_weights(const std::map<std::string, Tensor>& weights) const;
+  /// Other shapes for inputs or states, in which -1 is an open axis.
+  Model with_shapes(const Shapes& shapes) const;
+  /// Any of its tensors as the outputs. A node's name stands for its first. A sequence comes out as an empty tensor.
+  Model with_outputs(const std::vector<std::string>& tensors) const;
+  Model with_state(const std::vector<StatePair>& pairs) const;
 
   const std::shared_ptr<const detail::Source>& source() const { return source_; }
 
@@ -84,12 +100,22 @@ class Model {
   std::shared_ptr<const detail::Source> source_;
 };
 
-/// Reads an ONNX file.
-Model load(const std::filesystem::path& path);
-/// Reads an ONNX model from memory, which it copies.
-Model load(std::span<const std::byte> bytes);
+/// Reads an ONNX file, or OpenVINO IR. The weights of that are in the .bin file of the same name, unless another is
+/// given.
+Model load(const std::filesystem::path& path, const std::optional<std::filesystem::path>& weights = {});
+/// Reads either from memory, which it copies.
+Model load(std::span<const std::byte> bytes, std::span<const std::byte> weights = {});
+/// Like `load`, but it does without an IR's weights, so the model may only be looked at.
+Model load_structure(const std::filesystem::path& path);
 
-using Shapes = std::map<std::string, Extents>;
+/// How the caller holds an input or output, where that differs from the model.
+struct Format {
+  std::optional<DType> dtype{};
+  /// A letter for each axis, such as "NHWC". The model's is NC, NCW, NCHW or NCDHW unless it is given.
+  std::string layout{}, model_layout{};
+  /// The model gets (input - mean) / scale. Each has one number, or one for each channel.
+  std::vector<float> mean{}, scale{};
+};
 
 struct Options {
   std::string device = "cpu";
@@ -106,6 +132,10 @@ struct Options {
   bool auto_state = false;
   /// Makes a model for whole sequences take chunks of any length, along these axes of these inputs.
   std::map<std::string, int> time_axis{};
+  /// By the name of an input or output. `shapes` and `time_axis` then count the caller's axes.
+  std::map<std::string, Format> formats{};
+  /// See `device_options`.
+  std::map<std::string, std::string> device_options{};
 };
 
 struct NamedInput {
@@ -269,5 +299,8 @@ class Program {
 };
 
 Program compile(const Model& model, const Options& options = {});
+
+/// The nodes that the device cannot run, each with the reason. `compile` refuses the model unless there are none.
+std::map<std::string, std::string> unsupported_nodes(const Model& model, const Options& options = {});
 
 }  // namespace legato

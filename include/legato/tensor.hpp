@@ -46,11 +46,12 @@ consteval DType dtype_of() {
   else static_assert(sizeof(T) == 0, "not an element type");
 }
 
-/// Dense row-major elements that someone else owns, as is the shape.
+/// Elements that someone else owns, as are the shape and any strides.
 struct TensorView {
   DType dtype = DType::f32;
   std::span<const Index> shape;
   const void* data = nullptr;
+  std::span<const Index> strides{};  ///< In elements. With none, they are dense and in row-major order.
 
   TensorView() = default;
   TensorView(DType type, std::span<const Index> extents, const void* elements)
@@ -67,8 +68,24 @@ struct TensorView {
   Index size() const;
   std::size_t bytes() const { return static_cast<std::size_t>(size()) * size_of(dtype); }
 
+  /// Writes them out densely.
+  void copy_to(void* elements) const;
+
  private:
   void require_size(std::size_t count) const;
+};
+
+/// A box within a tensor, such as a part of a larger image. It holds what its view needs.
+class Region {
+ public:
+  /// Throws unless the box lies inside the tensor.
+  Region(const TensorView& whole, std::span<const Index> origin, std::span<const Index> shape);
+  operator TensorView() const;  // NOLINT(google-explicit-constructor)
+
+ private:
+  DType dtype_;
+  Extents shape_, strides_;
+  const void* data_;
 };
 
 /// Room for one output in the caller's memory.

@@ -24,13 +24,21 @@ def __getattr__(name: str) -> ModuleType:
     return importlib.import_module("legato.backend")
 
 
-def load(source: Source) -> Model:
-    """Read an ONNX model from a path or from its bytes."""
-    if isinstance(source, str | os.PathLike):
-        return _core.load_file(source)
-    if isinstance(source, bytes | bytearray | memoryview):
-        return _core.load_bytes(bytes(source))
-    raise Error(f"a model is loaded from a path or from bytes, not from {type(source).__name__}")
+def load(source: Source, weights: Source | None = None) -> Model:
+    """Read ONNX or OpenVINO IR from a path or from its bytes. IR may also be given as XML text.
+
+    `weights` is an IR's .bin file, in the same way. By default it lies beside the .xml file.
+    """
+    if isinstance(source, str) and source.lstrip("\ufeff \t\r\n").startswith("<"):
+        source = source.encode()
+    if isinstance(source, str | os.PathLike) and isinstance(weights, str | os.PathLike | None):
+        return _core.load_file(source, weights)
+    if isinstance(source, bytes | bytearray | memoryview) and isinstance(
+        weights, bytes | bytearray | memoryview | None
+    ):
+        return _core.load_bytes(bytes(source), bytes(weights or b""))
+    given = " and ".join(type(part).__name__ for part in (source, weights) if part is not None)
+    raise Error(f"a model is loaded from a path or from bytes, not from {given}")
 
 
 def compile(

@@ -64,11 +64,13 @@ std::optional<std::string> first_divergence(const Model& model, Options options,
   options.state.clear();
   std::vector<std::string> tensors;
   const std::vector<NodeInfo> nodes = model.nodes();
-  for (const NodeInfo& node : nodes) tensors.insert(tensors.end(), node.outputs.begin(), node.outputs.end());
+  for (const NodeInfo& node : nodes)
+    for (const Port& output : node.outputs) tensors.push_back(output.name);
   const Outputs expected = run_once(model.with_outputs(tensors), for_reference(options), feeds);
   for (const NodeInfo& node : nodes) {
     if (node.type == "Constant") continue;
-    for (const std::string& tensor : node.outputs) {
+    for (const Port& output : node.outputs) {
+      const std::string& tensor = output.name;
       const double error = error_of(run_once(model.with_outputs({tensor}), options, feeds)[0], expected[tensor]);
       if (error > tolerance)
         return fmt::format("node '{}' ({}), whose output '{}' is off by {:.1e}", node.name, node.type, tensor, error);

@@ -42,10 +42,10 @@ Rows operator_rows(const Model& model) {
 }  // namespace
 
 void inspect(const std::string& path) {
-  const Model model = load(path);
+  const Model model = load_structure(path);
   print_section("inputs", port_rows(model.inputs()));
   print_section("outputs", port_rows(model.outputs()));
-  print_section("states", state_rows(model));
+  print_section("states", model.states().empty() ? state_rows(model) : port_rows(model.states()));
   print_section("operators", operator_rows(model));
 }
 

@@ -19,7 +19,7 @@ constexpr int most_samples = 1 << 28;
 CLI::Validator between(int least, int most) { return CLI::Range(least, most).description(""); }
 
 void add_model_path(CLI::App& verb, std::string& path) {
-  verb.add_option("MODEL", path, "An ONNX file")->required()->type_name("");
+  verb.add_option("MODEL", path, "An ONNX file, or the .xml file of OpenVINO IR")->required()->type_name("");
 }
 
 void add_model(CLI::App& verb, ModelArguments& model, const std::string& default_state) {

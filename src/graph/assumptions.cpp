@@ -33,7 +33,7 @@ Index Assumptions::ask(const Dim& expression, bool is_condition) {
 }
 
 Tensor Assumptions::read(const op::Input& input) {
-  if (!input.first_value_symbol) fail("it must be known beforehand, but depends on tensor data");
+  if (!input.first_value_symbol || input.is_state) fail("it must be known beforehand, but depends on tensor data");
   const Extents shape = input.type.extents();
   Extents values(element_count(shape));
   for (int i = 0; i < std::ssize(values); ++i) values[i] = fix(Dim::scalar(*input.first_value_symbol + i, ""));

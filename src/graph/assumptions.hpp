@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 
 #include "graph/graph.hpp"
 
@@ -40,6 +41,9 @@ class Assumptions {
 
   /// Takes iterations from what all of a model's loops together may write out, if that many are left.
   bool may_unroll(Index iterations) { return (unrolling_left_ -= iterations) >= 0; }
+
+  /// Where this is set, a state that starts as a constant is entered here, and the stream then starts it so.
+  std::map<int, Tensor>* initial_states = nullptr;
 
   const std::vector<Guard>& guards() const { return guards_; }
 

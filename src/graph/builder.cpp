@@ -1,5 +1,6 @@
 #include "graph/builder.hpp"
 
+#include "graph/elements.hpp"
 #include "graph/sizes.hpp"
 
 namespace legato {
@@ -12,6 +13,12 @@ int absolute_axis(Index axis, int rank) {
 std::optional<double> single_value(Value& value) {
   if (!value.is_constant() || product(value.shape()) != 1) return {};
   return value.tensor().cast(DType::f64).as<double>()[0];
+}
+
+bool is_zeros(Value* value) {
+  while (!value->is_constant() && value->node->inputs.size() == 1 && moves(value->node->op, 0)) value = value->input(0);
+  return value->is_constant() &&
+         std::ranges::all_of(Elements<double>(value->tensor()), [](double x) { return x == 0; });
 }
 
 Value* Builder::make(Op op, Values inputs) {

@@ -90,6 +90,8 @@ class Builder {
 
 /// The number in a constant of one element.
 std::optional<double> single_value(Value& value);
+/// Whether a value only shows a constant that is all zeros.
+bool is_zeros(Value* value);
 
 /// An axis counted from the front. Throws if it does not exist at that rank.
 int absolute_axis(Index axis, int rank);

@@ -14,14 +14,13 @@ class detail::Source {
 
   std::string name;  ///< For messages.
   std::vector<Port> inputs, outputs;
-  std::uint64_t fingerprint = 0;  ///< Of the files that it was read from.
+  std::vector<Port> states, next_states;  ///< Those that the model itself declares.
+  std::uint64_t fingerprint = 0;          ///< Of the files that it was read from, and of the edits since.
 
-  virtual std::map<std::string, int> operators() const = 0;
-  virtual std::vector<NodeInfo> nodes() const = 0;
-  virtual std::shared_ptr<const Source> with_outputs(const std::vector<std::string>& tensors) const = 0;
   /// Throws, naming them all, if any operators cannot be built.
   virtual void require_supported() const = 0;
-  /// Adds the model's nodes, given one value for each input, and returns its outputs.
+  /// Adds the model's nodes, given a value for each input and then each state. Returns the outputs and then the next
+  /// states.
   virtual Values build(Graph& graph, const Values& arguments, Assumptions& assumptions) const = 0;
 };
 

@@ -79,6 +79,39 @@ void TensorView::require_size(std::size_t count) const {
   require(std::cmp_equal(count, size()), "the shape {} takes {} elements, not {}", shape, size(), count);
 }
 
+void TensorView::copy_to(void* elements) const {
+  const auto* from = static_cast<const std::byte*>(data);
+  auto* to = static_cast<std::byte*>(elements);
+  if (strides.empty()) {
+    std::copy_n(from, bytes(), to);
+    return;
+  }
+  require(strides.size() == shape.size() && shape.size() <= kMaxRank + 1, "the strides {} do not fit {}", strides,
+          *this);
+  std::array<Index, kMaxRank + 1> dense{};
+  for (std::size_t axis = 0; axis < shape.size(); ++axis) dense.at(axis) = element_count(shape.subspan(axis + 1));
+  copy_elements(dtype, shape, from, strides, to, dense);
+}
+
+Region::Region(const TensorView& whole, std::span<const Index> origin, std::span<const Index> shape)
+    : dtype_(whole.dtype),
+      shape_(shape.begin(), shape.end()),
+      strides_(whole.strides.empty() ? dense_strides(whole.shape)
+                                     : Extents(whole.strides.begin(), whole.strides.end())) {
+  bool is_inside =
+      origin.size() == whole.shape.size() && shape.size() == origin.size() && strides_.size() == origin.size();
+  for (std::size_t axis = 0; is_inside && axis < origin.size(); ++axis)
+    is_inside = origin[axis] >= 0 && shape[axis] >= 0 && shape[axis] <= whole.shape[axis] - origin[axis];
+  require(is_inside, "a region of {} at {} is not inside {}", shape, origin, whole);
+  data_ = static_cast<const std::byte*>(whole.data) + dot(origin, strides_) * static_cast<Index>(size_of(dtype_));
+}
+
+Region::operator TensorView() const {
+  TensorView view(dtype_, shape_, data_);
+  view.strides = strides_;
+  return view;
+}
+
 std::string to_string(const TensorView& tensor) { return fmt::format("{}{}", tensor.dtype, tensor.shape); }
 
 Tensor::Tensor(DType dtype, Extents shape) : dtype_(dtype), shape_(std::move(shape)) {
@@ -88,7 +121,7 @@ Tensor::Tensor(DType dtype, Extents shape) : dtype_(dtype), shape_(std::move(sha
 }
 
 Tensor::Tensor(const TensorView& view) : Tensor(view.dtype, {view.shape.begin(), view.shape.end()}) {
-  std::copy_n(static_cast<const std::byte*>(view.data), bytes(), data());
+  view.copy_to(data());
 }
 
 Tensor::Tensor(DType dtype, Extents shape, std::shared_ptr<std::byte> data)

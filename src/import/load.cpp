@@ -1,18 +1,39 @@
 #include "import/file.hpp"
+#include "import/node_source.hpp"
 #include "import/onnx/onnx.hpp"
+#include "import/openvino/reader.hpp"
 
 namespace legato {
+namespace {
 
-std::vector<std::string> operators() { return onnx::operators(); }
+Model read(std::span<const std::byte> bytes, const std::filesystem::path& path, const openvino::ReadWeights& weights) {
+  const bool is_ir = openvino::is_xml(bytes) || path.extension() == ".xml";
+  return model_of(is_ir ? openvino::read(bytes, weights) : onnx::read(bytes, path),
+                  path.empty() ? "the model" : path.string());
+}
 
-Model load(const std::filesystem::path& path) {
+Model read(const std::filesystem::path& path, const openvino::ReadWeights& weights) {
   return within([&] { return path.string(); },
                 [&] {
                   const Tensor bytes = read_file(path);
-                  return Model(onnx::read({bytes.data(), bytes.bytes()}, path));
+                  return read({bytes.data(), bytes.bytes()}, path, weights);
                 });
 }
 
-Model load(std::span<const std::byte> bytes) { return Model(onnx::read(bytes, {})); }
+}  // namespace
+
+std::vector<std::string> operators() { return onnx::operators(); }
+
+Model load(const std::filesystem::path& path, const std::optional<std::filesystem::path>& weights) {
+  const std::filesystem::path bin = weights.value_or(std::filesystem::path(path).replace_extension(".bin"));
+  return read(path, [&] { return within([&] { return bin.string(); }, [&] { return read_file(bin); }); });
+}
+
+Model load(std::span<const std::byte> bytes, std::span<const std::byte> weights) {
+  return read(bytes, {},
+              [&] { return Tensor(TensorView(DType::u8, std::array{std::ssize(weights)}, weights.data())); });
+}
+
+Model load_structure(const std::filesystem::path& path) { return read(path, nullptr); }
 
 }  // namespace legato

@@ -12,12 +12,6 @@ Shape with_length(Shape shape, int axis, const Dim& length) {
   return shape;
 }
 
-bool is_zeros(Value* value) {
-  while (!value->is_constant() && value->node->inputs.size() == 1 && moves(value->node->op, 0)) value = value->input(0);
-  return value->is_constant() &&
-         std::ranges::all_of(Elements<double>(value->tensor()), [](double x) { return x == 0; });
-}
-
 /// The axis of an input that an axis of the first output follows position for position, if any.
 std::optional<int> axis_behind(const Op& op, Types inputs, std::size_t input, int axis) {
   const auto where = [](bool follows, int own) { return follows ? std::optional(own) : std::nullopt; };

@@ -59,6 +59,7 @@ class Timeline {
   /// From this position on, calls that are a period apart get the same values.
   Index settled() const { return settled_; }
   Index period() const { return period_; }
+  bool has_one_clock() const { return clocks_.size() == 1; }
 
  private:
   struct Count {

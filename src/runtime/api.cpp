@@ -71,15 +71,6 @@ std::size_t find_state(const detail::StreamState& stream, std::string_view name)
 
 std::string_view version() { return LEGATO_VERSION; }
 
-const std::vector<Port>& Model::inputs() const { return source_->inputs; }
-const std::vector<Port>& Model::outputs() const { return source_->outputs; }
-std::map<std::string, int> Model::operators() const { return source_->operators(); }
-
-std::vector<NodeInfo> Model::nodes() const { return source_->nodes(); }
-Model Model::with_outputs(const std::vector<std::string>& tensors) const {
-  return Model(source_->with_outputs(tensors));
-}
-
 std::vector<StatePair> Model::find_state() const {
   return within([&] { return source_->name; },
                 [&] {
@@ -88,7 +79,10 @@ std::vector<StatePair> Model::find_state() const {
                 });
 }
 
-Program compile(const Model& model, const Options& options) {
+namespace {
+
+template <class Use>
+auto with_settled_options(const Model& model, const Options& options, const Use& use) {
   require(options.precision == "f32", "precision '{}' is not supported; the only one is 'f32'", options.precision);
   require(options.threads >= 0, "the number of threads cannot be {}", options.threads);
   require(!options.auto_state || options.state.empty(), "states cannot be both listed and found automatically");
@@ -97,8 +91,25 @@ Program compile(const Model& model, const Options& options) {
                   model.source()->require_supported();
                   Options settled = options;
                   if (options.auto_state) settled.state = find_state_pairs(model, options);
-                  return Program(std::make_shared<const detail::Engine>(model, settled));
+                  return use(settled);
                 });
+}
+
+}  // namespace
+
+Program compile(const Model& model, const Options& options) {
+  return with_settled_options(model, options, [&](const Options& settled) {
+    return Program(std::make_shared<const detail::Engine>(model, settled));
+  });
+}
+
+std::map<std::string, std::string> unsupported_nodes(const Model& model, const Options& options) {
+  return with_settled_options(model, options, [&](const Options& settled) {
+    auto trace = Signature(model.source(), settled).probe();
+    if (!trace) fail("what it does depends on the inputs' shapes or values; give those in the options");
+    trace->graph.prune();
+    return objections(*open_device(settled.device, settled.device_options), trace->graph);
+  });
 }
 
 const Tensor& Outputs::operator[](std::string_view name) const {

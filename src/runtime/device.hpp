@@ -1,5 +1,7 @@
 #pragma once
 
+#include <map>
+
 #include "graph/graph.hpp"
 #include "plan/plan.hpp"
 
@@ -23,11 +25,33 @@ class Device {
 
   /// The device and what it runs on.
   virtual std::string description() const = 0;
+  /// Why it cannot run a node, if it cannot. It is asked only about those that are computed during a run.
+  virtual std::optional<std::string> objection_to(const Node&) const { return {}; }
   /// `streams` is the symbol for the number of streams in a call.
   virtual std::unique_ptr<Executable> lower(Graph graph, const Dim& streams) = 0;
 };
 
-/// Throws if there is no such device on this machine.
-std::unique_ptr<Device> open_device(std::string_view name);
+using DeviceOptions = std::map<std::string, std::string>;
+
+/// What a built-in device or a plug-in offers.
+struct DeviceKind {
+  DeviceOptions options;  ///< Each with what it does.
+  /// Gets no other options than those. Throws if a value is wrong, or the device does not work on this machine.
+  std::unique_ptr<Device> (*open)(const DeviceOptions& given);
+};
+
+/// A plug-in is a library `liblegato_NAME.so` that holds this line. It shares the engine's own types, so it serves one
+/// version.
+#define LEGATO_DEVICE(kind_function)                                                                       \
+  extern "C" [[gnu::visibility("default")]] const legato::DeviceKind* legato_device(const char* version) { \
+    static const legato::DeviceKind kind = kind_function();                                                \
+    return version == legato::version() ? &kind : nullptr;                                                 \
+  }
+
+/// Throws if there is no such device on this machine, or it has no such options.
+std::unique_ptr<Device> open_device(std::string_view name, const DeviceOptions& options);
+
+/// By the name of each node that the device cannot run, in bodies too.
+std::map<std::string, std::string> objections(const Device& device, const Graph& graph);
 
 }  // namespace legato

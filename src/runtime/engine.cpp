@@ -46,23 +46,47 @@ bool Binding::accepts(const Call& call) const {
 
 namespace detail {
 
-Engine::Engine(const Model& model, const Options& options)
+Engine::Engine(const Model& model, const Options& options, const Engine* full)
     : signature_(model.source(), options),
-      device_(open_device(options.device)),
-      threads_(options.threads),
+      model_(model),
+      options_(options),
+      device_(full ? full->device_ : open_device(options.device, options.device_options)),
+      mutex_(full ? full->mutex_ : own_mutex_),
       // Chunks that a stride does not divide take their plans in turn.
       bindings_(signature_.time() ? 256 : 32) {
   std::optional<Trace> trace = signature_.probe();
   const bool has_one_variant = trace && trace->guards.empty();
+  const bool streams = signature_.time() && !full;
+  take_initial_states(trace);
   sizings_ = size_states(signature_, trace);
-  if (trace && (has_one_variant || signature_.time())) learn_outputs(*trace);
-  if (signature_.time()) stream_along_time(std::move(trace));
-  else if (trace) variants_.add(lower(std::move(*trace)));
+  if (trace && (has_one_variant || streams)) learn_outputs(*trace);
+  if (streams) {
+    stream_along_time(std::move(trace));
+  } else if (trace) {
+    const std::scoped_lock lock(mutex_);
+    variants_.add(lower(std::move(*trace)));
+  }
+  if (!signature_.time() && signature_.states.empty() && !signature_.inputs.empty() &&
+      signature_.inputs[0].shape.value().size() > 1)
+    batch_ = signature_.inputs[0].shape.value()[0].size.value_or(0);
 
   Symbols unset;
   initial_layout_ = unset_layout_ = std::make_shared<const StateLayout>(initial_types(unset));
   if (streamed_) bind_usual_step();
   else if (has_one_variant) bind_only_call();
+}
+
+void Engine::take_initial_states(const std::optional<Trace>& trace) {
+  signature_.preloads_states = trace.has_value();
+  if (trace) initial_states_ = trace->initial_states;
+  const auto is_about_freshness = [&](const Assumptions::Guard& guard) {
+    const int symbol = guard.expression.last_symbol();
+    return symbol >= signature_.fresh_symbol(0) && symbol < signature_.fresh_symbol(signature_.states.size());
+  };
+  // Any graph of the model has all of its reading nodes.
+  asks_if_fresh_ =
+      !signature_.source().states.empty() && (!trace || std::ranges::any_of(trace->guards, is_about_freshness));
+  require(!asks_if_fresh_ || !signature_.time(), "it cannot stream, since it computes what a state starts as");
 }
 
 /// Where there is only one kind of call, even the first finds its plan ready.
@@ -74,7 +98,9 @@ void Engine::bind_only_call() {
     if (!shape || (!is_float(input.dtype) && element_count(*shape) <= kMaxSmallInput)) return;
     inputs.emplace_back(input.dtype, shapes.emplace_back(std::move(*shape)), nullptr);
   }
-  bind({inputs}, initial_layout_->types());
+  if (initial_states_.empty() ||
+      std::ranges::all_of(signature_.states, [](const Port& state) { return fixed_shape(state).has_value(); }))
+    bind({inputs}, initial_layout_->types());
 }
 
 void Engine::learn_outputs(const Trace& trace) {
@@ -92,6 +118,10 @@ std::shared_ptr<Variant> Engine::lower(Trace trace) const {
   const Dim streams = signature_.stream_count();
   variant->outputs = static_cast<int>(trace.graph.outputs.size());
   trace.graph.prune();
+  std::vector<std::string> refused;
+  for (const auto& [node, reason] : objections(*device_, trace.graph))
+    refused.push_back(fmt::format("{}: {}", node, reason));
+  require(refused.empty(), "device '{}' cannot run {}", options_.device, fmt::to_string(fmt::join(refused, "; ")));
   if (Routine::is_needed_for(trace.graph))
     variant->routine =
         std::make_unique<Routine>(trace.graph, *device_, streams, static_cast<int>(signature_.inputs.size()));
@@ -172,6 +202,8 @@ std::shared_ptr<const Binding> Engine::new_binding(const Call& call, Types state
   const std::shared_ptr<Binding> binding(new Binding(std::move(symbols)));
   binding->timing_.assign(call.timing.begin(), call.timing.end());
   binding->end_ = call.end;
+  for (std::size_t i = 0; asks_if_fresh_ && i < call.timing.size(); ++i)
+    binding->symbols_.set(signature_.fresh_symbol(i), call.timing[i]);
   binding->variant_ = streamed_ ? timed_variant(call, states, binding->symbols_) : variant_for(binding->symbols_);
   if (binding->routine()) binding->state = std::make_shared<const StateLayout>(states);
   else add_plan(*binding, states);

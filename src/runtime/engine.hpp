@@ -25,7 +25,7 @@ struct Variant {
 /// What a call's plan depends on, besides the states' shapes.
 struct Call {
   std::span<const TensorView> inputs;
-  std::span<const Index> timing{};  ///< The timeline's symbols.
+  std::span<const Index> timing{};  ///< The timeline's symbols, or else those that say which states are fresh.
   std::optional<Index> end{};       ///< The sequence's length, if this is its finish.
 };
 
@@ -67,13 +67,21 @@ class Binding {
 
 class detail::Engine {
  public:
-  Engine(const Model& model, const Options& options);
+  /// With a `full` one, this is the engine for its smaller batches, which the options give as a time axis.
+  Engine(const Model& model, const Options& options, const Engine* full = nullptr);
+
+  /// This one, unless the inputs are a smaller batch than it was compiled for.
+  const Engine& for_batch(std::span<const TensorView> inputs) const {
+    return batch_ > 1 && !inputs[0].shape.empty() && inputs[0].shape[0] < batch_ && inputs[0].shape[0] > 0
+               ? smaller_batches(inputs[0])
+               : *this;
+  }
 
   const Signature& signature() const { return signature_; }
   std::string device() const { return device_->description(); }
 
   /// The most that one call may use.
-  int threads() const { return threads_; }
+  int threads() const { return options_.threads; }
   /// Null, unless the program has a time axis.
   const Timeline* timeline() const { return streamed_ ? &streamed_->timeline : nullptr; }
   Index delay() const { return streamed_ ? streamed_->delay : 0; }
@@ -84,6 +92,13 @@ class detail::Engine {
   std::shared_ptr<const StateLayout> initial_layout() const;
   /// Lets the streams that are made from now on take their first step with this binding as they are.
   void expect(const Binding& binding) const;
+  /// What a state starts as, if that is a constant other than zeros.
+  const Tensor* initial_value(std::size_t state) const {
+    const auto found = initial_states_.find(static_cast<int>(state));
+    return found == initial_states_.end() ? nullptr : &found->second;
+  }
+  /// Whether a call's timing must say which states are fresh, since the graph then computes what they start as.
+  bool asks_if_fresh() const { return asks_if_fresh_; }
   /// The shape of a state that no input has sized yet.
   const Extents& unset_shape(std::size_t state) const { return unset_layout_->slots[state].shape; }
   std::vector<Type> initial_types(Symbols& symbols) const;
@@ -112,20 +127,30 @@ class detail::Engine {
   std::shared_ptr<const Binding> new_binding(const Call& call, Types states, Symbols symbols) const;
   Regions regions_for(const Variant& variant, Index streams) const;
 
+  void take_initial_states(const std::optional<Trace>& trace);
+  const Engine& smaller_batches(const TensorView& first) const;
+
   // In engine_time.cpp.
   void stream_along_time(std::optional<Trace> trace);
   void bind_usual_step();
   std::shared_ptr<Variant> timed_variant(const Call& call, Types states, Symbols& symbols) const;
 
   Signature signature_;
-  std::unique_ptr<Device> device_;
-  int threads_;
+  Model model_;
+  Options options_;
+  std::shared_ptr<Device> device_;
+  std::map<int, Tensor> initial_states_;
+  bool asks_if_fresh_ = false;
+  Index batch_ = 0;
+
   std::vector<StateSizing> sizings_;
   std::shared_ptr<const StateLayout> unset_layout_;
   std::unique_ptr<Streamed> streamed_;
   std::shared_ptr<Variant> step_;  // Of a program with a time axis.
 
-  mutable std::mutex mutex_;
+  mutable std::mutex own_mutex_, smaller_mutex_;
+  std::mutex& mutex_;  // Of whichever engine opened the device.
+  mutable std::unique_ptr<const Engine> smaller_;
   mutable std::shared_ptr<Variant> finish_;
   mutable Recent<std::shared_ptr<Variant>> variants_{16};
   mutable Recent<std::shared_ptr<const Binding>> bindings_;

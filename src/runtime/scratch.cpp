@@ -40,6 +40,7 @@ Scratch::Scratch(std::shared_ptr<const Engine> engine, std::span<const TensorVie
   for (const Binding::Array& input : bindings_.front()->inputs)
     input_bytes += round_up(input.bytes * streams, kAlignment);
   copied_inputs_.resize(input_bytes);
+  gathered_inputs_.grow_to(input_bytes + kAlignment);
   ordered_.reserve(inputs.size());
   per_stream_.reserve(inputs.size());
   inputs_.reserve(inputs.size());
@@ -50,6 +51,7 @@ Scratch::Scratch(std::shared_ptr<const Engine> engine, std::span<const TensorVie
 }
 
 std::vector<std::string> Scratch::real_time_obstacles() const {
+  if (engine_->asks_if_fresh()) return {"a state whose first value is computed"};
   std::set<std::string> found;
   for (const auto& binding : bindings_) {
     if (binding->routine()) return {"control flow or shapes that depend on tensor data"};
@@ -71,7 +73,7 @@ void Scratch::keep_ready(const std::shared_ptr<const Binding>& binding, Index st
 std::span<const TensorView> Scratch::in_order(const Engine& engine, const Inputs& inputs) {
   const std::vector<Port>& ports = engine.signature().inputs;
   const std::span<const NamedInput> named = inputs.named();
-  if (named.empty() && inputs.ordered().size() == ports.size()) return inputs.ordered();
+  if (named.empty() && inputs.ordered().size() == ports.size()) return dense(inputs.ordered());
   if (!inputs.ordered().empty())
     fail("{} inputs were given, but the inputs are {}", inputs.ordered().size(), list_names(ports));
 
@@ -80,6 +82,23 @@ std::span<const TensorView> Scratch::in_order(const Engine& engine, const Inputs
   for (const Port& port : ports) {
     const auto count = std::ranges::count(named, port.name, &NamedInput::name);
     if (count != 1) fail("input '{}' ({}) is {}", port.name, to_string(port), count == 0 ? "missing" : "given twice");
+  }
+  return dense(ordered_);
+}
+
+std::span<const TensorView> Scratch::dense(std::span<const TensorView> inputs) {
+  const auto is_strided = [](const TensorView& input) { return !input.strides.empty() && input.data != nullptr; };
+  if (std::ranges::none_of(inputs, is_strided)) [[likely]]
+    return inputs;
+  if (inputs.data() != ordered_.data()) ordered_.assign(inputs.begin(), inputs.end());
+  const auto room_for = [&](const TensorView& input) {
+    return is_strided(input) ? round_up(static_cast<Index>(input.bytes()), kAlignment) : 0;
+  };
+  gathered_inputs_.grow_to(std::transform_reduce(inputs.begin(), inputs.end(), kAlignment, std::plus(), room_for));
+  for (std::byte* next = gathered_inputs_.data(); TensorView & input : ordered_) {
+    if (!is_strided(input)) continue;
+    input.copy_to(next);
+    input = {input.dtype, input.shape, std::exchange(next, next + room_for(input))};
   }
   return ordered_;
 }
@@ -104,6 +123,11 @@ std::span<const TensorView> Scratch::share_of(std::span<const TensorView> inputs
 
 const Binding& Scratch::prepare(StreamState& stream, std::span<const TensorView> inputs) {
   const Timeline* timeline = stream.engine().timeline();
+  if (stream.engine().asks_if_fresh()) [[unlikely]] {
+    timing_.clear();
+    for (std::size_t i = 0; i < stream.engine().state_count(); ++i) timing_.push_back(stream.is_unset(i) ? 1 : 0);
+    return stream.prepare({inputs, timing_}, {});
+  }
   if (timeline == nullptr) return stream.prepare({inputs}, bindings_);
   timeline->time_step(stream.position(), stream.engine().signature().frames_in(inputs), timing_);
   return stream.prepare({inputs, timing_}, bindings_);
@@ -168,6 +192,8 @@ void Scratch::run_one(const Engine& engine, const Binding& binding, StreamState*
 void Scratch::run(const Engine& engine, StreamState* stream, const Inputs& inputs, OutputSink& sink) {
   const Entry entry(*this, engine);
   const std::span<const TensorView> tensors = in_order(engine, inputs);
+  if (const Engine& smaller = engine.for_batch(tensors); &smaller != &engine) [[unlikely]]
+    return run_one(smaller, *smaller.bind({tensors}, {}), nullptr, tensors, sink);
   if (stream != nullptr) {
     const Claim claim(*stream);
     return run_one(engine, prepare(*stream, tensors), stream, tensors, sink);

@@ -43,6 +43,7 @@ class Scratch {
 
   void keep_ready(const std::shared_ptr<const Binding>& binding, Index streams);
   std::span<const TensorView> in_order(const Engine& engine, const Inputs& inputs);
+  std::span<const TensorView> dense(std::span<const TensorView> inputs);
   /// Checks that the first axis of every input has this length. `what` is "streams" or "chunks".
   static void require_stacked(const Engine& engine, std::span<const TensorView> inputs, Index count,
                               std::string_view what);
@@ -70,6 +71,7 @@ class Scratch {
   std::vector<std::shared_ptr<const Binding>> bindings_;
   Lane lane_;
   std::vector<std::byte> copied_inputs_;
+  AlignedBytes gathered_inputs_;
   std::vector<TensorView> ordered_, per_stream_;
   std::vector<std::byte*> inputs_;  // Plans never write to them.
   std::vector<std::span<std::byte>> outputs_;

@@ -5,6 +5,7 @@
 #include "graph/builder.hpp"
 #include "graph/elements.hpp"
 #include "graph/hash.hpp"
+#include "runtime/formats.hpp"
 
 namespace legato {
 namespace {
@@ -111,9 +112,16 @@ bool may_fit(const Port& port, const Shape& shape) {
 }
 
 Signature::Signature(std::shared_ptr<const detail::Source> source, const Options& options)
-    : source_(std::move(source)), pairs_(options.state) {
+    : source_(std::move(source)),
+      model_inputs_(joined(source_->inputs, source_->states)),
+      model_outputs_(joined(source_->outputs, source_->next_states)),
+      pairs_(options.state),
+      formats_(options.formats) {
+  for (std::size_t i = 0; i < source_->states.size(); ++i)
+    pairs_.push_back({source_->states[i].name, source_->next_states[i].name});
   require_valid_names(options);
-  for (Port port : source_->inputs) {
+  for (Port port : model_inputs_) {
+    port = held(port);
     const auto time_axis = options.time_axis.find(port.name);
     const bool has_time = time_axis != options.time_axis.end() && (port.shape || options.shapes.contains(port.name));
     if (has_time && port.shape) was_exported_at_one_length_ |= open_time_axis(port, time_axis->second) > 1;
@@ -130,9 +138,10 @@ Signature::Signature(std::shared_ptr<const detail::Source> source, const Options
     (std::ranges::count(pairs_, port.name, &StatePair::input) > 0 ? states : inputs).push_back(std::move(port));
   }
   for (const Port& port : source_->outputs)
-    if (std::ranges::count(pairs_, port.name, &StatePair::output) == 0) outputs.push_back(port);
+    if (std::ranges::count(options.state, port.name, &StatePair::output) == 0) outputs.push_back(held(port));
 
   for (const Port& port : inputs) input_symbols_.push_back(new_symbols(port, false));
+  first_fresh_symbol_ = std::exchange(symbol_count_, symbol_count_ + static_cast<int>(states.size()));
   first_state_symbol_ = symbol_count_;
   for (const Port& port : states) state_symbols_.push_back(new_symbols(port, true));
   end_of_state_symbols_ = symbol_count_;
@@ -141,20 +150,33 @@ Signature::Signature(std::shared_ptr<const detail::Source> source, const Options
     if (const auto axis = inputs[i].time_axis) input_symbols_[i].shape[*axis] = *time_;
 }
 
+Port Signature::held(const Port& port) const {
+  const auto format = formats_.find(port.name);
+  return format == formats_.end() ? port
+                                  : within([&] { return fmt::format("the format of '{}'", port.name); },
+                                           [&] { return as_held(port, format->second); });
+}
+
 void Signature::require_valid_names(const Options& options) const {
   std::set<std::string_view> names;
-  for (const Port& port : source_->inputs)
+  for (const Port& port : model_inputs_)
     require(names.insert(port.name).second, "two inputs are called '{}'", port.name);
-  for (const auto& [name, shape] : options.shapes) find_port(source_->inputs, name, "input");
-  for (const auto& [name, value] : options.constants) find_port(source_->inputs, name, "input");
+  for (const auto& [name, shape] : options.shapes) find_port(model_inputs_, name, "input");
+  for (const auto& [name, value] : options.constants) find_port(model_inputs_, name, "input");
+  for (const auto& [name, format] : formats_) {
+    find_port(joined(source_->inputs, source_->outputs), name, "port");
+    require(std::ranges::none_of(
+                pairs_, [&, &own = name](const StatePair& pair) { return pair.input == own || pair.output == own; }),
+            "'{}' is part of a state, so it cannot have a format", name);
+  }
   for (const auto& [name, axis] : options.time_axis) {
-    find_port(source_->inputs, name, "input");
+    find_port(model_inputs_, name, "input");
     require(!options.constants.contains(name) && std::ranges::count(pairs_, name, &StatePair::input) == 0,
             "'{}' has a time axis, so it cannot be a constant or a state", name);
   }
   for (const StatePair& pair : pairs_) {
-    find_port(source_->inputs, pair.input, "input");
-    find_port(source_->outputs, pair.output, "output");
+    find_port(model_inputs_, pair.input, "input");
+    find_port(model_outputs_, pair.output, "output");
     require(!options.constants.contains(pair.input), "'{}' cannot be both a constant and a state", pair.input);
     require(std::ranges::count(pairs_, pair.input, &StatePair::input) == 1, "state '{}' is given twice", pair.input);
   }
@@ -199,11 +221,22 @@ std::size_t Signature::find_input(std::string_view name) const {
 Trace Signature::trace(const Assumptions::Answer& answer) const {
   Trace trace;
   Assumptions assumptions(answer, stream_symbol() + 1);
+  if (preloads_states) assumptions.initial_states = &trace.initial_states;
   if (time_) assumptions.take_as_endless(*time_, was_exported_at_one_length_);
-  Values arguments(source_->inputs.size());
+  Values arguments(model_inputs_.size());
+  Builder b(trace.graph);
+  const auto formatted = [&](const std::string& name, Value* value, const auto& convert) {
+    const auto format = formats_.find(name);
+    if (format == formats_.end()) return value;
+    b.name = fmt::format("the format of '{}'", name);
+    return within([&] { return b.name; }, [&] { return convert(format->second); });
+  };
   const auto define = [&](const std::string& name, Op op) {
     Value* value = trace.graph.add(std::move(op), {}, fmt::format("input '{}'", name)).output();
-    return arguments[find_port(source_->inputs, name, "input")] = value;
+    const std::size_t position = find_port(model_inputs_, name, "input");
+    arguments[position] = formatted(
+        name, value, [&](const Format& format) { return to_model(b, value, model_inputs_[position].dtype, format); });
+    return value;
   };
   for (const auto& [name, tensor] : constants_) define(name, op::Constant{tensor});
   NamedAxes axes(assumptions);
@@ -218,12 +251,17 @@ Trace Signature::trace(const Assumptions::Answer& answer) const {
   }
   trace.name_guards = assumptions.guards().size();
   // A state's axes keep their own symbols: a cache and its new frames often share a name.
-  for (int i = 0; i < std::ssize(states); ++i) define(states[i].name, op::Input{state_type(i), true, i});
+  for (int i = 0; i < std::ssize(states); ++i)
+    define(states[i].name, op::Input{state_type(i), true, i, fresh_symbol(i)});
 
   const Values results = source_->build(trace.graph, arguments, assumptions);
   trace.guards = assumptions.guards();
-  const auto result = [&](const std::string& name) { return results[find_port(source_->outputs, name, "output")]; };
-  for (const Port& port : outputs) trace.graph.outputs.push_back(result(port.name));
+  const auto result = [&](const std::string& name) { return results[find_port(model_outputs_, name, "output")]; };
+  for (const Port& port : outputs) {
+    Value* value = result(port.name);
+    trace.graph.outputs.push_back(
+        formatted(port.name, value, [&](const Format& format) { return from_model(b, value, format); }));
+  }
   for (std::size_t i = 0; i < states.size(); ++i) {
     const StatePair& pair = *std::ranges::find(pairs_, states[i].name, &StatePair::input);
     Value* next = result(pair.output);

@@ -8,7 +8,8 @@ namespace legato {
 struct Trace {
   Graph graph;
   std::vector<Assumptions::Guard> guards;
-  std::size_t name_guards = 0;  ///< The first guards only say that axes of one name are equal.
+  std::size_t name_guards = 0;             ///< The first guards only say that axes of one name are equal.
+  std::map<int, Tensor> initial_states{};  ///< Those that are constants, and not zeros.
 };
 
 /// What a program takes, keeps and gives, once the options have had their say. Every open axis
@@ -19,6 +20,8 @@ class Signature {
 
   std::vector<Port> inputs, outputs, states;
   std::vector<Port> final_outputs;  ///< Of `Stream::finish`.
+  /// Whether streams start their states as `Trace::initial_states` says. If not, graphs ask whether a state is fresh.
+  bool preloads_states = true;
 
   const detail::Source& source() const { return *source_; }
   /// Tells apart programs whose streams could not carry on from each other's states.
@@ -27,6 +30,8 @@ class Signature {
   const std::optional<Dim>& time() const { return time_; }
   Dim stream_count() const { return Dim::axis(stream_symbol(), "streams"); }
   int stream_symbol() const { return symbol_count_; }
+  /// It is 1 until a step has written the state.
+  int fresh_symbol(std::size_t state) const { return first_fresh_symbol_ + static_cast<int>(state); }
   bool is_state_symbol(int symbol) const { return symbol >= first_state_symbol_ && symbol < end_of_state_symbols_; }
   bool is_late_symbol(int symbol) const { return symbol > stream_symbol(); }
 
@@ -60,14 +65,17 @@ class Signature {
   PortSymbols new_symbols(const Port& port, bool is_state);
   std::optional<Trace> probe_after(std::vector<bool> answers) const;
 
+  Port held(const Port& port) const;
   void require_valid_names(const Options& options) const;
 
   std::shared_ptr<const detail::Source> source_;
+  std::vector<Port> model_inputs_, model_outputs_;  // With its states.
   std::map<std::string, Tensor> constants_;
   std::vector<StatePair> pairs_;
+  std::map<std::string, Format> formats_;
   std::vector<PortSymbols> input_symbols_, state_symbols_;
   int symbol_count_ = 0;
-  int first_state_symbol_ = 0, end_of_state_symbols_ = 0;
+  int first_fresh_symbol_ = 0, first_state_symbol_ = 0, end_of_state_symbols_ = 0;
   std::optional<Dim> time_;
   bool was_exported_at_one_length_ = false;
 };

@@ -6,7 +6,10 @@ StreamState::StreamState(std::shared_ptr<const Engine> engine)
     : engine_(std::move(engine)),
       layout_(engine_->initial_layout()),
       block_(layout_->bytes),
-      is_unset_(layout_->slots.size(), true) {}
+      is_unset_(layout_->slots.size(), true) {
+  for (std::size_t i = 0; i < is_unset_.size(); ++i)
+    if (const Tensor* initial = engine_->initial_value(i)) write(i, *initial);
+}
 
 void StreamState::rebind(const Call& call, std::span<const std::shared_ptr<const Binding>> known) {
   // The known ones were bound for the states that their inputs start with.
@@ -98,6 +101,7 @@ PerAxis StreamState::shape_for(std::size_t state, std::span<const Index> given) 
 }
 
 void StreamState::write(std::size_t state, const TensorView& value) {
+  if (!value.strides.empty()) return write(state, Tensor(value));
   const PerAxis shape = shape_for(state, value.shape);
   const TensorView own(layout_->slots[state].dtype, shape, nullptr);
   const bool is_flat = value.shape.size() == 1 && value.size() == own.size();
@@ -114,6 +118,7 @@ void StreamState::reset(std::size_t state) {
   if (engine_->is_open(state)) binding_ = nullptr;
   layout_->slots[state].clear(block_.data());
   is_unset_[state] = any_unset_ = true;
+  if (const Tensor* initial = engine_->initial_value(state)) write(state, *initial);
 }
 
 void StreamState::reset_from(std::size_t first) {

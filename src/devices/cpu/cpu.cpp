@@ -102,6 +102,7 @@ class CpuExecutable final : public Executable {
 
 class Cpu final : public Device {
  public:
+  explicit Cpu(Target target) : target_(target) {}
   std::string description() const override { return fmt::format("cpu ({})", target_.name); }
 
   std::unique_ptr<Executable> lower(Graph graph, const Dim& streams) override {
@@ -118,12 +119,18 @@ class Cpu final : public Device {
   }
 
  private:
-  Target target_ = chosen_target();
+  Target target_;
   WeightStore store_{*target_.kernels};
 };
 
 }  // namespace
 
-std::unique_ptr<Device> open() { return std::make_unique<Cpu>(); }
+DeviceKind kind() {
+  const auto open = [](const DeviceOptions& given) -> std::unique_ptr<Device> {
+    return std::make_unique<Cpu>(chosen_target(given.contains("target") ? given.at("target") : ""));
+  };
+  return {{{"target", "The instruction set, such as avx2. By default it is LEGATO_CPU_TARGET, or else the best."}},
+          open};
+}
 
 }  // namespace legato::cpu

@@ -4,6 +4,6 @@
 
 namespace legato::cpu {
 
-std::unique_ptr<Device> open();
+DeviceKind kind();
 
 }  // namespace legato::cpu

@@ -34,13 +34,13 @@ std::vector<Target> supported_targets() {
 
 }  // namespace
 
-Target chosen_target() {
+Target chosen_target(std::string wanted) {
   const std::vector<Target> targets = supported_targets();
-  const char* wanted = std::getenv("LEGATO_CPU_TARGET");
-  if (wanted == nullptr || *wanted == 0) return targets.front();
+  const std::string_view source = wanted.empty() ? "LEGATO_CPU_TARGET" : "the option 'target'";
+  if (const char* usual = std::getenv("LEGATO_CPU_TARGET"); usual != nullptr && wanted.empty()) wanted = usual;
+  if (wanted.empty()) return targets.front();
   const auto found = std::ranges::find(targets, wanted, &Target::name);
-  require(found != targets.end(), "LEGATO_CPU_TARGET is '{}', but this machine has {}", wanted,
-          comma_list(cpu_targets()));
+  require(found != targets.end(), "{} is '{}', but this machine has {}", source, wanted, comma_list(cpu_targets()));
   return *found;
 }
 

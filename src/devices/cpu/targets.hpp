@@ -1,5 +1,6 @@
 #pragma once
 
+#include <string>
 #include <string_view>
 
 #include "devices/cpu/kernels/params.hpp"
@@ -12,6 +13,6 @@ struct Target {
 };
 
 /// The best instruction set of this machine, or the one that LEGATO_CPU_TARGET names.
-Target chosen_target();
+Target chosen_target(std::string wanted);
 
 }  // namespace legato::cpu

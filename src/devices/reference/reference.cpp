@@ -5,8 +5,8 @@ namespace {
 
 class Interpreter final : public Plan {
  public:
-  Interpreter(const Graph& graph, Symbols& symbols, const Regions& numbering, Types states)
-      : graph_(graph), bound_(graph, symbols) {
+  Interpreter(const Graph& graph, Symbols& symbols, const Regions& numbering, Types states, Evaluate evaluate)
+      : graph_(graph), bound_(graph, symbols), evaluate_(evaluate) {
     regions = numbering;
     outputs = bound_.types_of(graph.outputs);
     set_states(states, bound_.types_of(graph.next_states));
@@ -25,7 +25,7 @@ class Interpreter final : public Plan {
       const auto* input = op_as<op::Input>(bound.op);
       const std::vector<Tensor> results =
           input ? std::vector{read(*input, bases)}
-                : within([&] { return node.name; }, [&] { return evaluate(bound.op, inputs); });
+                : within([&] { return node.name; }, [&] { return evaluate_(bound.op, inputs); });
       for (std::size_t i = 0; i < results.size(); ++i) values[node.outputs[i].id] = results[i];
     }
 
@@ -45,34 +45,40 @@ class Interpreter final : public Plan {
 
   const Graph& graph_;
   BoundGraph bound_;
+  Evaluate evaluate_;
 };
 
 class PlainGraph final : public Executable {
  public:
-  explicit PlainGraph(Graph graph) : graph_(std::move(graph)) {
+  PlainGraph(Graph graph, Evaluate evaluate) : graph_(std::move(graph)), evaluate_(evaluate) {
     graph_.prune();
     graph_.compute_constants();
   }
 
   bool takes_groups() const override { return false; }
   std::unique_ptr<Plan> bind(Symbols& symbols, const Regions& regions, Types states) override {
-    return std::make_unique<Interpreter>(graph_, symbols, regions, states);
+    return std::make_unique<Interpreter>(graph_, symbols, regions, states, evaluate_);
   }
 
  private:
   Graph graph_;
+  Evaluate evaluate_;
 };
 
 class ReferenceDevice final : public Device {
  public:
   std::string description() const override { return "reference"; }
-  std::unique_ptr<Executable> lower(Graph graph, const Dim&) override {
-    return std::make_unique<PlainGraph>(std::move(graph));
-  }
+  std::unique_ptr<Executable> lower(Graph graph, const Dim&) override { return interpret(std::move(graph), evaluate); }
 };
 
 }  // namespace
 
-std::unique_ptr<Device> open() { return std::make_unique<ReferenceDevice>(); }
+std::unique_ptr<Executable> interpret(Graph graph, Evaluate evaluate) {
+  return std::make_unique<PlainGraph>(std::move(graph), evaluate);
+}
+
+DeviceKind kind() {
+  return {{}, [](const DeviceOptions&) -> std::unique_ptr<Device> { return std::make_unique<ReferenceDevice>(); }};
+}
 
 }  // namespace legato::reference

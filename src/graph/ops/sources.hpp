@@ -14,7 +14,7 @@ struct Input {
   Type type;
   bool is_state = false;
   int index = 0;
-  /// A small input has a symbol for each element.
+  /// A small input has a symbol for each element. A state may have one that is 1 until a step has written it.
   std::optional<int> first_value_symbol{};
 
   Type infer(Types) const { return type; }

@@ -14,4 +14,14 @@ Value* Call::apply(std::string_view type, const Values& inputs, const Attributes
   return result;
 }
 
+Values Call::as_onnx(std::string_view type, const Values& inputs, const Attributes& attributes, std::size_t outputs) {
+  const NodeProto proto{
+      .outputs = std::vector<std::string>(outputs, "result"), .attributes = attributes, .opset = kNewestOpset};
+  Call part(scope_, proto, inputs);
+  part.name = name;
+  const Results results = translations().at(type)(part);
+  part.require_all_consumed();
+  return results.tensors();
+}
+
 }  // namespace legato::onnx

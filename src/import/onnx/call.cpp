@@ -6,7 +6,11 @@
 namespace legato::onnx {
 
 Call::Call(Scope& scope, const NodeProto& proto, Results inputs)
-    : Builder(scope.graph), opset(scope.opset), scope_(scope), proto_(proto), inputs_(std::move(inputs)) {}
+    : Builder(scope.graph),
+      opset(proto.opset > 0 ? proto.opset : scope.opset),
+      scope_(scope),
+      proto_(proto),
+      inputs_(std::move(inputs)) {}
 
 const Item& Call::item(std::size_t input) const {
   require(input < inputs_.size(), "input {} is missing", input);

@@ -3,6 +3,7 @@
 #include <set>
 
 #include "graph/builder.hpp"
+#include "import/onnx/attribute_text.hpp"
 #include "import/onnx/scope.hpp"
 
 namespace legato::onnx {
@@ -42,6 +43,13 @@ class Call : public Builder {
     const auto found = proto_.attributes.find(attribute);
     if (found == proto_.attributes.end()) return {};
     consumed_.insert(found->first);
+    if constexpr (requires(T parsed) { parse_attribute(attribute, "", parsed); }) {
+      if (const auto* text = std::get_if<AttributeText>(&found->second)) {
+        T parsed{};
+        parse_attribute(attribute, text->text, parsed);
+        return parsed;
+      }
+    }
     const T* value = std::get_if<T>(&found->second);
     require(value != nullptr, "attribute '{}' is of the wrong type", attribute);
     return *value;
@@ -87,6 +95,9 @@ class Call : public Builder {
   }
   /// Translates another operator as a part of this one. It reads this node's attributes, and then `defaults`.
   Value* apply(std::string_view type, const Values& inputs, const Attributes& defaults = {});
+  /// Likewise, but by the newest ONNX operator set and with none of this node's attributes. A null input is absent.
+  Values as_onnx(std::string_view type, const Values& inputs, const Attributes& attributes = {},
+                 std::size_t outputs = 1);
 
  private:
   Shape measured(Value* integers, int depth);
@@ -101,7 +112,9 @@ class Call : public Builder {
 using Translation = std::function<Results(Call&)>;
 using Table = std::map<std::string_view, Translation>;
 
-/// All supported operators.
+constexpr Index kNewestOpset = 29;
+
+/// All supported operators, those of OpenVINO among them.
 const Table& translations();
 
 void add_pointwise(Table& table);

@@ -1,4 +1,4 @@
-// The parts of onnx.proto that inference needs.
+// The parts of onnx.proto that inference needs. OpenVINO's layers, and nodes built in code, take the same form.
 #pragma once
 
 #include <legato/legato.hpp>
@@ -13,9 +13,15 @@ struct AttributeReference {
   std::string name;
 };
 
+/// As XML has it. It is read as whichever type the operator asks for.
+struct AttributeText {
+  std::string text;
+};
+
 /// Empty for the kinds that no supported operator takes.
-using Attribute = std::variant<std::monostate, Index, float, std::string, Tensor, std::shared_ptr<const GraphProto>,
-                               Extents, std::vector<float>, std::vector<std::string>, AttributeReference>;
+using Attribute =
+    std::variant<std::monostate, Index, float, std::string, Tensor, std::shared_ptr<const GraphProto>, Extents,
+                 std::vector<float>, std::vector<std::string>, AttributeReference, AttributeText>;
 using Attributes = std::map<std::string, Attribute, std::less<>>;
 
 struct NodeProto {
@@ -23,6 +29,8 @@ struct NodeProto {
   std::string type;  ///< With its domain in front, unless that is the default one.
   std::vector<std::string> inputs, outputs;
   Attributes attributes;
+  Index opset = 0;               ///< Of its own domain, where each node states that.
+  std::vector<Port> declared{};  ///< What the file says of its outputs, if anything.
 
   const std::string& label() const { return name.empty() && !outputs.empty() ? outputs.front() : name; }
 };
@@ -44,6 +52,12 @@ struct ModelProto {
   std::map<std::string, FunctionProto, std::less<>> functions;  ///< By the type of the nodes that call them.
   Index opset = 0;                                              ///< Of the default domain.
   std::uint64_t fingerprint = 0;                                ///< Of its bytes and its external data.
+  /// So many of the graph's last inputs are states, and as many of its last outputs are what those become.
+  std::size_t state_count = 0;
+  bool shows_inner_values = false;               ///< Its outputs were chosen afterwards, and need not be tensors.
+  std::map<std::string, std::string> aliases{};  ///< Further names of tensors.
+  /// What keeps it from being compiled, besides unknown operators. Each is a phrase, such as "unknown precisions: Q78".
+  std::vector<std::string> obstacles{};
 };
 
 /// `folder` holds the external data, if the model came from a file.

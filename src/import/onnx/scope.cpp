@@ -1,6 +1,7 @@
 #include "import/onnx/scope.hpp"
 
 #include "import/onnx/call.hpp"
+#include "import/openvino/layers.hpp"
 
 namespace legato::onnx {
 
@@ -21,7 +22,7 @@ Results Scope::run(const GraphProto& proto, const Results& arguments) {
   for (const auto& [name, tensor] : proto.initializers)
     items_[name] = {graph.add(op::Constant{tensor}, {}, fmt::format("tensor '{}'", name)).output()};
   for (const NodeProto& node : proto.nodes) {
-    const std::string place = fmt::format("node '{}' ({})", node.label(), node.type);
+    const std::string place = fmt::format("node '{}' ({})", node.label(), openvino::own_name(node.type));
     within([&]() -> const std::string& { return place; }, [&] { translate(node, place); });
   }
   Results results;
@@ -32,6 +33,7 @@ Results Scope::run(const GraphProto& proto, const Results& arguments) {
 Results Scope::run_inner(const GraphProto& proto, const Results& arguments, Subgraph* subgraph) {
   Scope inner(model_, subgraph ? *subgraph->graph : graph, assumptions);
   inner.opset = opset;
+  inner.types = types;
   inner.outer_ = this;
   inner.subgraph_ = subgraph;
   inner.function_attributes_ = function_attributes_;
@@ -95,6 +97,9 @@ void Scope::translate(const NodeProto& node, const std::string& place) {
     require(results[i].tensor == nullptr || results[i].tensor->rank() <= kMaxRank, "output {} has more than {} axes", i,
             kMaxRank);
     items_[node.outputs[i]] = results[i];
+    if (types == nullptr || results[i].tensor == nullptr) continue;
+    (*types)[&node].resize(node.outputs.size());
+    (*types)[&node][i] = results[i].tensor->type;
   }
 }
 

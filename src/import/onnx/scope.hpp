@@ -38,6 +38,8 @@ class Scope {
   Graph& graph;
   Assumptions& assumptions;
   Index opset;
+  /// If set, it gets the types of each node's results.
+  std::map<const NodeProto*, std::vector<std::optional<Type>>>* types = nullptr;
 
   Results run(const GraphProto& proto, const Results& arguments);
   /// Translates an inner graph into `subgraph`, or in line if that is null.

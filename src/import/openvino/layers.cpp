@@ -1,0 +1,23 @@
+#include "import/openvino/layers.hpp"
+
+namespace legato::openvino {
+
+std::string_view own_name(std::string_view type) {
+  for (const std::string_view domain : {kDomain, kLegacyDomain})
+    if (type.starts_with(domain)) return type.substr(domain.size());
+  return type;
+}
+
+std::optional<std::string_view> find_type(std::string_view domain, std::string_view type) {
+  static const auto by_lower_case = [] {
+    std::map<std::string, std::string_view> all;
+    for (const auto& [name, translation] : onnx::translations()) all[onnx::lower_case(name)] = name;
+    return all;
+  }();
+  const auto found = by_lower_case.find(std::string(domain) + onnx::lower_case(type));
+  return found == by_lower_case.end() ? std::nullopt : std::optional(found->second);
+}
+
+void add_layers(Table& table) { add_state(table); }
+
+}  // namespace legato::openvino

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <functional>
+
+#include "import/onnx/proto.hpp"
+
+namespace legato::openvino {
+
+/// Gives the bytes of the .bin file, and is called only if the model has weights. Null leaves them out.
+using ReadWeights = std::function<Tensor()>;
+
+bool is_xml(std::span<const std::byte> bytes);
+onnx::ModelProto read(std::span<const std::byte> xml, const ReadWeights& weights);
+
+}  // namespace legato::openvino
