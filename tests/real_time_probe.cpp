@@ -14,6 +14,7 @@
 #include <iostream>
 #include <legato/legato.hpp>
 #include <sstream>
+#include <utility>
 
 namespace {
 

@@ -45,7 +45,7 @@ void NodeSource::require_supported() const {
   }
   std::vector<std::string> obstacles = model.obstacles;
   if (!missing.empty()) obstacles.insert(obstacles.begin(), "unsupported operators: " + comma_list(missing));
-  if (!obstacles.empty()) fail("{}", fmt::join(obstacles, "; "));
+  if (!obstacles.empty()) throw Error(fmt::to_string(fmt::join(obstacles, "; ")));
 }
 
 Values NodeSource::build(Graph& graph, const Values& arguments, Assumptions& assumptions) const {

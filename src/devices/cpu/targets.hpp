@@ -12,7 +12,7 @@ struct Target {
   const Kernels* kernels;
 };
 
-/// The best instruction set of this machine, or the one that LEGATO_CPU_TARGET names.
+/// The instruction set of this name; with none, the one that LEGATO_CPU_TARGET names, or else the best.
 Target chosen_target(std::string wanted);
 
 }  // namespace legato::cpu
