@@ -52,6 +52,11 @@ legato_fetch(xxhash 0.8.3 CONDA xxhash
   SHA256 aae608dfe8213dfd05d909a57718ef82f30722c392344583d3f39050c7f29a80)
 legato_dependency(xxhash INCLUDE "${xxhash_DIR}" "${xxhash_DIR}/include" DEFINE XXH_INLINE_ALL)
 
+legato_fetch(pugixml 1.13 APT_SOURCE pugixml
+  URL https://github.com/zeux/pugixml/archive/v1.13.tar.gz
+  SHA256 5c5ad5d7caeb791420408042a7d88c2c6180781bf218feca259fd9d840a888e1)
+legato_dependency(pugixml INCLUDE "${pugixml_DIR}/src" SOURCES "${pugixml_DIR}/src/pugixml.cpp" DEFINE PUGIXML_NO_XPATH)
+
 if(LEGATO_COMMAND)
   legato_fetch(cli11 2.7.2 CONDA cli11
     URL https://github.com/CLIUtils/CLI11/archive/v2.7.2.tar.gz
