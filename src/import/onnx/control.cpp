@@ -44,22 +44,9 @@ Value* as_flag(Builder& b, Value* condition) { return b.cast(b.reshape(condition
 
 Results branch(Call& n) {
   n.ignore({"then_branch", "else_branch"});
-  if (const auto condition = settled(n, n[0])) return n.run(*condition ? "then_branch" : "else_branch");
-
-  const int first_inner_symbol = next_symbol(n);
-  Values arguments;
-  const auto build = [&](std::string_view attribute) {
-    Subgraph arm(arguments);
-    arm.graph->outputs = n.run(attribute, {}, &arm).tensors();
-    return arm.graph;
-  };
-  op::If choice{{}, build("then_branch"), build("else_branch")};
-  choice.results = types_of(choice.then_branch->outputs);
-  require(!choice.results.empty() && choice.results.size() == choice.else_branch->outputs.size(),
-          "the branches give {} and {} outputs", choice.results.size(), choice.else_branch->outputs.size());
-  for (std::size_t i = 0; i < choice.results.size(); ++i)
-    generalize(n, choice.results[i], choice.else_branch->outputs[i]->type, first_inner_symbol, choice.defines);
-  return outputs_of(n.node(choice, joined({as_flag(n, n[0])}, arguments)));
+  return choose(n, n[0], [&](bool is_then, Subgraph* subgraph) {
+    return n.run(is_then ? "then_branch" : "else_branch", {}, subgraph);
+  });
 }
 
 /// A loop in any of ONNX's forms.
@@ -230,14 +217,39 @@ Results scan(Call& n) {
 
 }  // namespace
 
-Values scan_over(Call& n, const Values& states, const Values& sequences, const ScanStep& step) {
+Results choose(Call& n, Value* condition, const Arm& arm) {
+  if (const auto is_then = settled(n, condition)) return arm(*is_then, nullptr);
+
+  const int first_inner_symbol = next_symbol(n);
+  Values arguments;
+  const auto build = [&](bool is_then) {
+    Subgraph inner(arguments);
+    inner.graph->outputs = arm(is_then, &inner).tensors();
+    return inner.graph;
+  };
+  op::If choice{{}, build(true), build(false)};
+  choice.results = types_of(choice.then_branch->outputs);
+  require(!choice.results.empty() && choice.results.size() == choice.else_branch->outputs.size(),
+          "the branches give {} and {} outputs", choice.results.size(), choice.else_branch->outputs.size());
+  for (std::size_t i = 0; i < choice.results.size(); ++i)
+    generalize(n, choice.results[i], choice.else_branch->outputs[i]->type, first_inner_symbol, choice.defines);
+  return outputs_of(n.node(choice, joined({as_flag(n, condition)}, arguments)));
+}
+
+Values loop_over(Call& n, Value* limit, Value* starts, const Values& initial, const LoopStep& step) {
   const auto body = [&](Builder& b, Subgraph* subgraph, Value* iteration, const Results& carried) -> Results {
-    Values arguments = carried.tensors();
+    return step(b, subgraph, iteration, carried.tensors());
+  };
+  return Repetition{n, limit, as_flag(n, starts), initial, body}.build().tensors();
+}
+
+Values scan_over(Call& n, const Values& states, const Values& sequences, const ScanStep& step) {
+  const auto body = [&](Builder& b, Subgraph* subgraph, Value* iteration, Values arguments) {
     for (Value* sequence : sequences)
       arguments.push_back(b.gather(subgraph ? subgraph->capture(sequence) : sequence, iteration, 0));
     return joined({always(b)}, step(b, subgraph, arguments));
   };
-  return Repetition{n, n.scalar(DType::i64, sequences[0]->dim(0)), always(n), states, body}.build().tensors();
+  return loop_over(n, n.scalar(DType::i64, sequences[0]->dim(0)), always(n), states, body);
 }
 
 void add_control(Table& table) {

@@ -18,6 +18,10 @@ std::optional<std::string_view> find_type(std::string_view domain, std::string_v
   return found == by_lower_case.end() ? std::nullopt : std::optional(found->second);
 }
 
-void add_layers(Table& table) { add_state(table); }
+void add_layers(Table& table) {
+  add_state(table);
+  add_bodies(table);
+  add_cells(table);
+}
 
 }  // namespace legato::openvino

@@ -22,5 +22,7 @@ void add_layers(Table& table);
 
 // One for each file.
 void add_state(Table& table);
+void add_bodies(Table& table);
+void add_cells(Table& table);
 
 }  // namespace legato::openvino
