@@ -11,13 +11,12 @@
 #include <algorithm>
 
 #include "arrays.hpp"
+#include "models.hpp"
 
 namespace legato::python {
 namespace {
 
 using namespace nb::literals;
-using Pairs = std::map<std::string, std::string>;
-using Unlocked = nb::call_guard<nb::gil_scoped_release>;
 
 std::optional<DType> declared_type(std::span<const Port> ports, std::string_view name) {
   const auto found = std::ranges::find(ports, name, &Port::name);
@@ -139,63 +138,6 @@ nb::dict call(const PyProgram& owner, nb::handle feeds, const Run& run, bool as_
   return Results(owner.output_names, as_lists).of([&](OutputSink& sink) { run(held.inputs(), sink); });
 }
 
-PyProgram compile_model(const Model& model, const std::string& device, int threads, const std::string& precision,
-                        const Shapes& shapes, const std::map<std::string, nb::object>& constants, const Pairs& state,
-                        bool auto_state, const std::map<std::string, int>& time_axis) {
-  Options options{.device = device,
-                  .threads = threads,
-                  .precision = precision,
-                  .shapes = shapes,
-                  .auto_state = auto_state,
-                  .time_axis = time_axis};
-  for (const auto& [name, value] : constants) options.constants[name] = Tensor(Array(value, {}, name).view());
-  for (const auto& [input, output] : state) options.state.push_back({input, output});
-  return PyProgram([&] {
-    const nb::gil_scoped_release unlocked;
-    return compile(model, options);
-  }());
-}
-
-nb::object shape_of(const Port& port) {
-  if (!port.shape) return nb::none();
-  nb::list axes;
-  for (const Axis& axis : *port.shape) {
-    if (axis.size) axes.append(*axis.size);
-    else axes.append(axis.name.empty() ? std::nullopt : std::optional(axis.name));
-  }
-  return nb::tuple(axes);
-}
-
-void define_model(nb::module_& m) {
-  nb::class_<Port>(m, "Port")
-      .def_ro("name", &Port::name)
-      .def_prop_ro("dtype", [](const Port& port) { return name_of(port.dtype); })
-      .def_prop_ro("shape", shape_of)
-      .def_ro("time_axis", &Port::time_axis)
-      .def("__repr__", [](const Port& port) { return "<Port '" + port.name + "' " + to_string(port) + ">"; });
-
-  nb::class_<Model>(m, "Model")
-      .def_prop_ro("inputs", &Model::inputs, nb::rv_policy::copy)
-      .def_prop_ro("outputs", &Model::outputs, nb::rv_policy::copy)
-      .def_prop_ro("operators", &Model::operators)
-      .def("find_state", [](const Model& model) {
-        nb::dict pairs;
-        for (const StatePair& pair : model.find_state()) pairs[pair.input.c_str()] = pair.output;
-        return pairs;
-      });
-
-  m.def("load_file", nb::overload_cast<const std::filesystem::path&, const std::optional<std::filesystem::path>&>(load),
-        "path"_a, "weights"_a.none(), Unlocked());
-  m.def("load_bytes", [](const nb::bytes& model, const nb::bytes& weights) {
-    const auto view = [](const nb::bytes& bytes) {
-      return std::span(static_cast<const std::byte*>(bytes.data()), bytes.size());
-    };
-    const std::pair views(view(model), view(weights));
-    const nb::gil_scoped_release unlocked;
-    return load(views.first, views.second);
-  });
-}
-
 void define_stream(nb::module_& m) {
   nb::class_<PyStream>(m, "Stream")
       .def(
@@ -273,7 +215,12 @@ void define_program(nb::module_& m) {
           },
           "inputs"_a)
       .def("run_streams", run_streams, "streams"_a, "inputs"_a);
-  m.def("compile_model", compile_model);
+  m.def("compile_model", [](const Model& model, const Options& options) {
+    return PyProgram([&] {
+      const nb::gil_scoped_release unlocked;
+      return compile(model, options);
+    }());
+  });
 }
 
 /// Names in a damaged file need not be UTF-8, and messages quote them.
@@ -299,11 +246,12 @@ NB_MODULE(_core, m) {
   using namespace legato::python;
   import_numpy();
   define_error(m);
-  define_model(m);
+  define_models(m);
   define_stream(m);
   define_program(m);
   m.attr("version") = legato::version();
   m.def("devices", legato::devices);
+  m.def("device_options", legato::device_options, "device"_a);
   m.def("operators", legato::operators);
   m.def("cpu_targets", legato::cpu_targets);
 }

@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <cstdlib>
+#include <legato/builder.hpp>
 #include <new>
 
 #include "graph/source.hpp"
@@ -131,6 +132,44 @@ TEST(Api, RunsSeveralStreamsButNoneTwice) {
   EXPECT_EQ(error_of([&] { program.run_streams(std::array{&a, &a}, {{"x", x}}); }),
             "stream 1 is listed twice, or is in use by another call");
   EXPECT_EQ(floats(a.state("last")), (Floats{1, 2, 3}));
+}
+
+TEST(Api, TakesStridedViewsAndRegions) {
+  Stream stream = echo().stream();
+  const Tensor larger = Tensor::of<float>({1, 2, 3, 4, 5, 6}, {6});
+  const Extents three{3};
+  const Extents backwards{-2};
+  TensorView every_other(DType::f32, three, &larger.as<float>().back());
+  every_other.strides = backwards;
+  EXPECT_EQ(floats(stream.run({every_other})["y"]), (Floats{4, 8, 12}));
+  EXPECT_EQ(floats(stream.run({{"x", Region(larger, Extents{2}, three)}})["y"]), (Floats{16, 12, 8}));
+  EXPECT_EQ(error_of([&] { Region(larger, Extents{4}, three); }), "a region of [3] at [4] is not inside float32[6]");
+
+  const Tensor image = larger.reshaped({2, 3});
+  EXPECT_EQ(floats(Tensor(Region(image, Extents{0, 1}, Extents{2, 2}))), (Floats{2, 3, 5, 6}));
+  EXPECT_EQ(floats(Tensor(Region(Region(image, Extents{0, 1}, Extents{2, 2}), Extents{0, 1}, Extents{2, 1}))),
+            (Floats{3, 6}));
+  EXPECT_NE(error_of([&] { Region(image, Extents{-1, 0}, Extents{1, 1}); }), "no error");
+}
+
+TEST(Api, StreamsOfDifferentAgesHaveOutputsOfTheirOwn) {
+  ModelBuilder b;
+  const Port x = b.input("x", DType::f32, {1, 1, -1});
+  const Port weights = b.constant(Tensor::of<float>({1, 1}, {1, 1, 2}));
+  const Extents one{1};
+  const Extents zero{0};
+  const Port y = b.node("Convolution", {x, weights},
+                        {{"strides", one}, {"dilations", one}, {"pads_begin", zero}, {"pads_end", one}}, "y")[0];
+  const Program program = compile(b.model({y}), {.time_axis = {{"x", 2}}});
+  EXPECT_EQ(program.delay(), 1);
+  Stream old = program.stream();
+  Stream young = program.stream();
+  old.run({Tensor::of<float>({1}, {1, 1, 1}).view()});
+  const Tensor chunks = Tensor::of<float>({2, 3, 4, 5}, {2, 1, 1, 2});
+  const std::vector<Outputs> results = program.run_streams_apart(std::array{&old, &young}, {chunks.view()});
+  EXPECT_EQ(floats(results[0]["y"]), (Floats{3, 5}));
+  EXPECT_EQ(floats(results[1]["y"]), (Floats{9}));
+  EXPECT_EQ(floats(program.stream(young.snapshot()).finish()["y"]), (Floats{5}));
 }
 
 TEST(Api, FlushesDenormalsOnlyDuringACall) {

@@ -1,8 +1,6 @@
 """Small ONNX graphs, and the check that sets every device against the reference on them."""
 
-import os
 from dataclasses import dataclass, field
-from unittest import mock
 
 import legato
 import numpy as np
@@ -20,8 +18,7 @@ LAYOUTS = ("dense", "reversed axes", "channels last", "strided", "pieces")
 
 def compile_for(backend, model, **options):
     device, target = backend
-    with mock.patch.dict(os.environ, LEGATO_CPU_TARGET=target):
-        return legato.compile(model, device, **options)
+    return legato.compile(model, device, device_options={"target": target} if target else {}, **options)
 
 
 @dataclass

@@ -465,3 +465,19 @@ class TestBench:
     def test_given_files_are_used(self):
         np.save("tall.npy", B.T)
         fails("bench sub.onnx --state none right=tall.npy", "right", "[3, 2]")
+
+
+def test_stream_along_a_time_axis():
+    ahead = make_node("AveragePool", ["x"], ["y"], kernel_shape=[5], pads=[1, 3], count_include_pad=1)
+    nodes = [
+        ahead,
+        make_node("Constant", [], ["end"], value_ints=[-1]),
+        make_node("Gather", ["x", "end"], ["last"], axis=2),
+    ]
+    save_model("mean.onnx", nodes, [port("x", [1, 1, 100])], [port("y", [1, 1, 100]), port("last", [1, 1, 1])])
+    samples = np.sin(np.arange(23, dtype=np.float32))
+    write_wav(samples)
+    outputs = saved("stream mean.onnx in.wav --time-axis --chunk 4")
+    assert_allclose(outputs["y"], np.convolve(samples, np.full(5, 0.2))[None, None, 3:-1], atol=1e-6)
+    assert_array_equal(outputs["last"], samples[None, None, -1:])
+    fails("stream total.onnx in.wav --time-axis --chunk 4", "cannot stream")

@@ -69,7 +69,7 @@ def samples_read_every_way(net):
     both, later = slid(net, past, net.input(1, 130), 1)
     frames = net.STFT(net.Unsqueeze(past, [2]), 100, None, 256)
     backwards = net.Slice(past, [900], [3], [1], [-7])
-    return [past, frames, backwards, net.Reshape(both, [10, 113]), net.ReduceSum(past)], {past: later}
+    return [past, frames, backwards, net.Reshape(both, [10, 113]), net.ReduceMax(past)], {past: later}
 
 
 def one_cache_feeds_the_next(net):

@@ -2,16 +2,32 @@
 
 import importlib
 import os
-from collections.abc import Mapping, Sequence
 from types import ModuleType
-from typing import Literal
-
-from numpy.typing import ArrayLike
+from typing import Unpack
 
 from . import _core
-from ._core import Error, Model, Port, Program, Stream, cpu_targets, devices, operators
+from ._builder import ModelBuilder
+from ._core import Error, Model, Node, Port, Program, Stream, cpu_targets, device_options, devices, operators
+from ._options import Format, Options, to_core
 
-__all__ = ["Error", "Model", "Port", "Program", "Stream", "compile", "cpu_targets", "devices", "load", "operators"]
+__all__ = [
+    "Error",
+    "Format",
+    "Model",
+    "ModelBuilder",
+    "Node",
+    "Options",
+    "Port",
+    "Program",
+    "Stream",
+    "compile",
+    "cpu_targets",
+    "device_options",
+    "devices",
+    "load",
+    "operators",
+    "unsupported_nodes",
+]
 __version__ = _core.version
 
 Source = str | os.PathLike[str] | bytes | bytearray | memoryview
@@ -41,35 +57,11 @@ def load(source: Source, weights: Source | None = None) -> Model:
     raise Error(f"a model is loaded from a path or from bytes, not from {given}")
 
 
-def compile(
-    model: Model | Source,
-    device: str = "cpu",
-    *,
-    threads: int | None = None,
-    precision: str = "f32",
-    shapes: Mapping[str, Sequence[int | None]] | None = None,
-    constants: Mapping[str, ArrayLike] | None = None,
-    state: Mapping[str, str] | Literal["auto"] | None = None,
-    time_axis: Mapping[str, int] | None = None,
-) -> Program:
-    """Compile a model, or whatever `load` takes, for a device.
+def compile(model: Model | Source, device: str = "cpu", **options: Unpack[Options]) -> Program:
+    """Compile a model, or whatever `load` takes, for a device. `Options` describes the options."""
+    return _core.compile_model(model if isinstance(model, Model) else load(model), to_core(device, **options))
 
-    `threads` is the most that one call may use. `shapes` fixes open axes; None leaves one open.
-    `constants` fixes inputs. `state` maps each input that is a state to the output that updates it.
-    `time_axis` makes a model for whole sequences take chunks of any length, along these axes of these inputs.
-    """
-    if isinstance(state, str) and state != "auto":
-        raise Error(f"state must be 'auto' or a mapping from inputs to outputs, not {state!r}")
-    if time_axis is not None and not isinstance(time_axis, Mapping):
-        raise Error(f"time_axis must map inputs to axes, as in {{'input': 2}}, not be {time_axis!r}")
-    return _core.compile_model(
-        model if isinstance(model, Model) else load(model),
-        device,
-        threads or 0,
-        precision,
-        {name: [-1 if size is None else size for size in shape] for name, shape in (shapes or {}).items()},
-        dict(constants or {}),
-        {} if isinstance(state, str) else dict(state or {}),
-        isinstance(state, str),
-        dict(time_axis or {}),
-    )
+
+def unsupported_nodes(model: Model | Source, device: str = "cpu", **options: Unpack[Options]) -> dict[str, str]:
+    """The nodes that a device cannot run, each with the reason. It takes what `compile` takes."""
+    return _core.unsupported_nodes(model if isinstance(model, Model) else load(model), to_core(device, **options))

@@ -30,8 +30,23 @@ class Port:
     def time_axis(self) -> int | None:
         """Where it has one, in a program compiled with `time_axis`."""
 
+class Node:
+    @property
+    def name(self) -> str: ...
+    @property
+    def type(self) -> str: ...
+    @property
+    def inputs(self) -> list[str]: ...
+    @property
+    def outputs(self) -> list[Port]:
+        """One has no shape where that takes a call to tell, or the node cannot be read."""
+
+    @property
+    def bodies(self) -> dict[str, list[Node]]:
+        """Of a loop or a branch."""
+
 class Model:
-    """A graph as its file describes it."""
+    """A graph as its file describes it. It is immutable: each edit gives another, which shares the weights."""
 
     @property
     def inputs(self) -> list[Port]: ...
@@ -42,6 +57,30 @@ class Model:
         """How often each operator occurs, branches included."""
     def find_state(self) -> dict[str, str]:
         """The pairs that state="auto" would use."""
+
+    @property
+    def states(self) -> list[Port]:
+        """Those that are part of the model. Each of its programs has them."""
+
+    @property
+    def nodes(self) -> list[Node]:
+        """In running order."""
+
+    @property
+    def weights(self) -> dict[str, NDArray[Any]]:
+        """Copies of the named constants, those of loops and branches included."""
+
+    def with_weights(self, weights: Mapping[str, ArrayLike]) -> Model:
+        """Each takes the place of one with the same name, type and shape."""
+
+    def with_shapes(self, shapes: Mapping[str, Sequence[int | None]]) -> Model:
+        """Other shapes for inputs or states, in which None is an open axis."""
+
+    def with_outputs(self, tensors: Sequence[str]) -> Model:
+        """Any of its tensors as the outputs. A node's name stands for its first."""
+
+    def with_state(self, pairs: dict[str, str]) -> Model:
+        """Makes each input a state that the output updates."""
 
 class Stream:
     """One running instance of a program. One thread uses it at a time."""
@@ -105,17 +144,41 @@ def operators() -> list[str]:
 def cpu_targets() -> list[str]:
     """The instruction sets that the cpu device can use here, best first."""
 
-def load_file(path: str | os.PathLike[str], /) -> Model: ...
-def load_bytes(data: bytes, /) -> Model: ...
-def compile_model(
-    model: Model,
-    device: str,
-    threads: int,
-    precision: str,
-    shapes: dict[str, list[int]],
-    constants: dict[str, ArrayLike],
-    state: dict[str, str],
-    auto_state: bool,
-    time_axis: dict[str, int],
-    /,
-) -> Program: ...
+def device_options(device: str) -> dict[str, str]:
+    """The options that a device takes, each with what it does."""
+
+class Builder:
+    def __init__(self, opset: int, /) -> None: ...
+    @staticmethod
+    def operators() -> list[str]: ...
+    def input(self, name: str, dtype: str, shape: list[int], /) -> Port: ...
+    def constant(self, value: ArrayLike, name: str, /) -> Port: ...
+    def node(
+        self, type: str, inputs: list[Port], texts: dict[str, str], bodies: dict[str, Model], name: str, /
+    ) -> list[Port]: ...
+    def read_state(self, name: str, initial: Port, /) -> Port: ...
+    def assign_state(self, name: str, value: Port, /) -> None: ...
+    def model(self, outputs: list[Port], /) -> Model: ...
+
+class Options:
+    def __init__(
+        self,
+        device: str,
+        threads: int,
+        precision: str,
+        shapes: dict[str, Sequence[int | None]],
+        constants: dict[str, ArrayLike],
+        state: dict[str, str],
+        auto_state: bool,
+        time_axis: dict[str, int],
+        device_options: dict[str, str],
+        /,
+    ) -> None: ...
+    def add_format(
+        self, name: str, dtype: str | None, layout: str, model_layout: str, mean: list[float], scale: list[float]
+    ) -> None: ...
+
+def load_file(path: str | os.PathLike[str], weights: str | os.PathLike[str] | None) -> Model: ...
+def load_bytes(model: bytes, weights: bytes, /) -> Model: ...
+def compile_model(model: Model, options: Options, /) -> Program: ...
+def unsupported_nodes(model: Model, options: Options, /) -> dict[str, str]: ...

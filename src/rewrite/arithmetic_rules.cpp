@@ -65,7 +65,7 @@ Value* scale_shorter_operand(Builder& b, Value* y) {
   const auto scaled = y->made_by<op::MatMul>() ? match_constant(y->input(1), Binary::mul) : std::nullopt;
   if (!scaled || !single_value(*scaled->constant) || y->input(1)->users > 1) return nullptr;
   const auto both = match_constant(y->input(0), Binary::mul);
-  if (both && single_value(*both->constant) && y->input(0)->users == 1)
+  if (both && y->dtype() == DType::f32 && single_value(*both->constant) && y->input(0)->users == 1)
     return b.matmul(b.mul(both->variable, b.mul(both->constant, scaled->constant)), scaled->variable);
   const Dim excess = y->dim(-1) - y->dim(-2);
   if (excess.lowest() < 0 || excess == 0) return nullptr;

@@ -107,9 +107,10 @@ bool Binder::bind(const op::Select&) {
 }
 
 bool Binder::bind(const op::Cast& op) {
+  if (op.to == DType::f16 && input_type(0) == DType::f32) return bind_pointwise(Opcode::to_half);
   if (op.to != DType::f32) return false;
   if (input_type(0) == DType::i32) return bind_pointwise(Opcode::from_i32);
-  return input_type(0) == DType::boolean && bind_pointwise(Opcode::copy);
+  return converting_access(input_type(0)) && bind_pointwise(Opcode::copy);
 }
 
 }  // namespace legato::cpu

@@ -86,7 +86,7 @@ std::vector<Instruction> assign_slots(const Task& task, std::uint32_t& slot_coun
 
 PointwiseParams::Access access(const PointwiseParams& p, DType dtype, Index row_stride, Index column_stride,
                                bool is_load) {
-  if (dtype == DType::boolean) return PointwiseParams::boolean;
+  if (const auto converted = converting_access(dtype)) return *converted;
   const bool is_one_row = p.block_rows == 1;
   if (is_load && column_stride == 0 && (is_one_row || row_stride == 0)) return PointwiseParams::scalar;
   if (column_stride == 1 && (is_one_row || row_stride == p.columns)) return PointwiseParams::direct;
@@ -95,6 +95,18 @@ PointwiseParams::Access access(const PointwiseParams& p, DType dtype, Index row_
 }
 
 }  // namespace
+
+std::optional<PointwiseParams::Access> converting_access(DType dtype) {
+  switch (dtype) {
+    case DType::boolean: return PointwiseParams::boolean;
+    case DType::f16: return PointwiseParams::f16;
+    case DType::u8: return PointwiseParams::u8;
+    case DType::i8: return PointwiseParams::i8;
+    case DType::u16: return PointwiseParams::u16;
+    case DType::i16: return PointwiseParams::i16;
+    default: return {};
+  }
+}
 
 void encode_chain(const Task& task, Encoder& encoder) {
   const std::vector<View> views = joined(task.reads, task.writes);

@@ -92,6 +92,8 @@ class Encoder {
 
 void encode_copy(const Task& task, Encoder& encoder);
 void encode_chain(const Task& task, Encoder& encoder);
+/// How a chain reads elements that it takes as f32 though they are not.
+std::optional<PointwiseParams::Access> converting_access(DType dtype);
 
 inline Address address_of(const float* constant) { return {Regions::constants, reinterpret_cast<Index>(constant)}; }
 

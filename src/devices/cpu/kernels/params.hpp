@@ -126,7 +126,7 @@ struct GatherParams {
 // clang-format off
 enum class Opcode : std::uint8_t {
   copy, neg, abs, sign, floor, ceil, round, sqrt, exp, expm1, log, tanh, sigmoid, erf, erfc, softplus, sin, cos,
-  from_i32, silu,
+  from_i32, silu, to_half,
   add, sub, mul, div, pow, min, max, leaky, elu, equal, less, less_equal, equal_i32,
   select, mul_add, mul_sub,
   load,  // Only while a chain is being built.
@@ -145,7 +145,13 @@ struct PointwiseParams {
     repeated,  ///< Staged, and the same for all rows.
     periodic,  ///< Likewise, with rows whose length is a power of two, so that a vector or one row serves for all.
     scalar,    ///< One value for a whole block.
-    boolean,   ///< Staged, as bytes.
+               // Staged, from another element type. Only the first two are also stored.
+    boolean,
+    f16,
+    u8,
+    i8,
+    u16,
+    i16,
   };
   struct Operand {
     Address address;

@@ -17,6 +17,26 @@ struct Slot {
 HWY_INLINE V truth(hn::Mask<D> mask) { return hn::IfThenElseZero(mask, hn::Set(d, 1.0F)); }
 HWY_INLINE auto as_integers(V x) { return hn::BitCast(hn::RebindToSigned<D>(), x); }
 
+constexpr hn::Rebind<hwy::float16_t, D> dh;
+using Halves = hn::Vec<decltype(dh)>;
+
+#if HWY_TARGET <= HWY_AVX2
+HWY_INLINE V from_halves(Halves x) { return hn::PromoteTo(d, x); }
+HWY_INLINE Halves to_halves(V x) { return hn::DemoteTo(dh, x); }
+#else
+// Highway's stand-in for the missing instructions knows no infinity or NaN.
+using CompilersHalves = _Float16 __attribute__((vector_size(16)));
+HWY_INLINE V from_halves(Halves x) {
+  const auto lanes = std::bit_cast<CompilersHalves>(x.raw);
+  return hn::Dup128VecFromValues(d, lanes[0], lanes[1], lanes[2], lanes[3]);
+}
+HWY_INLINE Halves to_halves(V x) {
+  CompilersHalves lanes{};
+  for (int i = 0; i < kLanes; ++i) lanes[i] = static_cast<_Float16>(x.raw[i]);
+  return {std::bit_cast<decltype(Halves::raw)>(lanes)};
+}
+#endif
+
 template <Opcode kOpcode>
 HWY_INLINE V compute(V a, V b, V c) {
   using enum Opcode;
@@ -41,6 +61,7 @@ HWY_INLINE V compute(V a, V b, V c) {
     case cos: return math::cos(a);
     case from_i32: return hn::ConvertTo(d, as_integers(a));
     case silu: return hn::Mul(a, math::sigmoid(a));
+    case to_half: return from_halves(to_halves(a));
     case add: return hn::Add(a, b);
     case sub: return hn::Sub(a, b);
     case mul: return hn::Mul(a, b);
@@ -92,18 +113,50 @@ struct Block {
     return reinterpret_cast<T*>(base) + row * operand.row_stride + column * operand.column_stride;
   }
 
-  template <class Visit>
-  HWY_INLINE void each_flag(std::byte* base, const Operand& operand, float* dense, const Visit& visit) const {
-    auto* flags = start<std::uint8_t>(base, operand);
-    for (Index r = 0; r < rows; ++r)
-      for (Index c = 0; c < columns; ++c) visit(flags[r * operand.row_stride + c * operand.column_stride], *dense++);
+  /// Calls `convert(elements, dense, count)` for runs of up to a vector of contiguous elements.
+  template <class T, class Convert>
+  HWY_INLINE void each_run(std::byte* base, const Operand& operand, float* dense, const Convert& convert) const {
+    const bool is_one_row = operand.column_stride == 1 && operand.row_stride == columns;
+    const Index length = is_one_row ? rows * columns : columns;
+    const Index run = operand.column_stride == 1 ? kLanes : 1;
+    for (Index r = 0; r < (is_one_row ? 1 : rows); ++r) {
+      T* row = start<T>(base, operand) + r * operand.row_stride;
+      for (Index c = 0; c < length; c += run)
+        convert(row + c * operand.column_stride, dense + r * length + c, HWY_MIN(run, length - c));
+    }
+  }
+
+  template <class T, bool kIsFlag = false>
+  void widen(std::byte* base, const Operand& operand, float* dense) const {
+    each_run<T>(base, operand, dense, [](const T* from, float* to, Index count) LEGATO_INLINE {
+      const auto narrow = hn::LoadN(hn::Rebind<T, D>(), from, count);
+      if constexpr (std::is_integral_v<T>) {
+        const V wide = hn::ConvertTo(d, hn::PromoteTo(hn::RebindToSigned<D>(), narrow));
+        hn::StoreU(kIsFlag ? hn::Min(wide, hn::Set(d, 1.0F)) : wide, d, to);
+      } else {
+        hn::StoreU(from_halves(narrow), d, to);
+      }
+    });
+  }
+
+  template <class T>
+  void narrow(std::byte* base, const Operand& operand, float* dense) const {
+    each_run<T>(base, operand, dense, [](T* to, const float* from, Index count) LEGATO_INLINE {
+      constexpr hn::Rebind<T, D> dn;
+      if constexpr (std::is_integral_v<T>)
+        hn::StoreN(hn::DemoteTo(dn, hn::ConvertTo(hn::RebindToSigned<D>(), hn::LoadU(d, from))), dn, to, count);
+      else hn::StoreN(to_halves(hn::LoadU(d, from)), dn, to, count);
+    });
   }
 
   HWY_INLINE void load(std::byte* base, const Operand& operand, float* dense) const {
     if (operand.access == PointwiseParams::scalar) {
       hn::Store(hn::Set(d, *start<float>(base, operand)), d, dense);
-    } else if (operand.access == PointwiseParams::boolean) {
-      each_flag(base, operand, dense, [](std::uint8_t flag, float& value) { value = flag != 0 ? 1 : 0; });
+    } else if (operand.access >= PointwiseParams::boolean) {
+      constexpr std::array kByType{&Block::widen<std::uint8_t, true>, &Block::widen<hwy::float16_t>,
+                                   &Block::widen<std::uint8_t>,       &Block::widen<std::int8_t>,
+                                   &Block::widen<std::uint16_t>,      &Block::widen<std::int16_t>};
+      (this->*kByType[operand.access - PointwiseParams::boolean])(base, operand, dense);
     } else if (operand.access == PointwiseParams::staged || row == 0) {
       const Index count = operand.access == PointwiseParams::periodic
                               ? HWY_MAX(kLanes, columns) >> std::countr_zero<std::uint64_t>(columns)
@@ -115,7 +168,9 @@ struct Block {
 
   HWY_INLINE void store(std::byte* base, const Operand& operand, float* dense) const {
     if (operand.access == PointwiseParams::boolean) {
-      each_flag(base, operand, dense, [](std::uint8_t& flag, float value) { flag = value != 0 ? 1 : 0; });
+      narrow<std::uint8_t>(base, operand, dense);
+    } else if (operand.access == PointwiseParams::f16) {
+      narrow<hwy::float16_t>(base, operand, dense);
     } else if (operand.access == PointwiseParams::staged) {
       copy_block(dense, start<float>(base, operand), {rows, {columns, operand.row_stride}},
                  {columns, {1, operand.column_stride}});
