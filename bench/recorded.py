@@ -4,7 +4,7 @@ import argparse
 from functools import partial
 from pathlib import Path
 
-from bench import command, engines
+from bench import command
 from bench.catalog import Entry
 from bench.check import Trial
 from bench.engines.legato import run_chunks
@@ -35,9 +35,8 @@ def _measure(entry: Entry, arguments: argparse.Namespace, scratch: Path) -> Resu
     if entry.axes_named("time"):
         longer = entry.resized({"time": entry.sizes[0]["time"] * chunks})
         longer_job = command.job_of(longer, arguments, scratch, CHECKED_CALLS)
-        peers = [engine for engine in arguments.engines if engine in engines.PEERS]
-        for (peer, way), contender in one_stream_contenders(longer_job, peers, parts=chunks).items():
-            contenders[peer, f"{way}, chunks joined along time"] = contender
+        for (engine, way), contender in one_stream_contenders(longer_job, arguments.engines, parts=chunks).items():
+            contenders[engine, f"{way}, chunks joined along time"] = contender
     return measure_in_bursts(entry, contenders, arguments.seconds)
 
 

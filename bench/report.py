@@ -56,7 +56,7 @@ class Report:
         lines = [
             f"{self.cpu}; threads: {self.threads}; f32",
             ", ".join(f"{engine} {version}" for engine, version in self.versions.items()),
-            f"{self.caption} The speedup is the fastest peer's time over Legato's.",
+            self.caption + " The speedup is the fastest peer's time over Legato's." * (SPEEDUP in self.columns),
             "",
             self._line("model", (column.title for column in self.columns)),
             self._line("", ":" * len(self.columns), fill="-"),
