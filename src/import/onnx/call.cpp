@@ -99,6 +99,12 @@ std::vector<float> Call::reals_of(std::size_t input) const {
   return {elements.begin(), elements.end()};
 }
 
+std::string Call::verbatim(std::string_view attribute) {
+  const auto parsed = get<std::string>(attribute);
+  const auto* given = std::get_if<AttributeText>(&proto_.attributes.find(attribute)->second);
+  return given ? given->text : parsed;
+}
+
 std::size_t Call::choice(std::string_view attribute, std::initializer_list<std::string_view> choices) {
   const auto value = find<std::string>(attribute);
   if (!value) return 0;

@@ -66,6 +66,8 @@ class Call : public Builder {
   std::string text(std::string_view attribute, const char* absent) {
     return find<std::string>(attribute).value_or(absent);
   }
+  /// A text in which letter case counts.
+  std::string verbatim(std::string_view attribute);
   /// The position of a text attribute among the choices, of which the first is the default.
   std::size_t choice(std::string_view attribute, std::initializer_list<std::string_view> choices);
   DType dtype(std::string_view attribute, DType absent) {

@@ -19,6 +19,21 @@ std::optional<std::string_view> find_type(std::string_view domain, std::string_v
 }
 
 void add_layers(Table& table) {
+  openvino::add_pointwise(table);
+  openvino::add_shapes(table);
+  add_blocks(table);
+  add_slicing(table);
+  openvino::add_indexing(table);
+  openvino::add_windows(table);
+  openvino::add_reductions(table);
+  openvino::add_products(table);
+  add_fourier(table);
+  openvino::add_resize(table);
+  openvino::add_selection(table);
+  add_priors(table);
+  add_detection(table);
+  add_regions(table);
+  add_decoding(table);
   add_state(table);
   add_bodies(table);
   add_cells(table);

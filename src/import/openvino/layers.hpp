@@ -21,6 +21,21 @@ std::optional<std::string_view> find_type(std::string_view domain, std::string_v
 void add_layers(Table& table);
 
 // One for each file.
+void add_pointwise(Table& table);
+void add_shapes(Table& table);
+void add_blocks(Table& table);
+void add_slicing(Table& table);
+void add_indexing(Table& table);
+void add_windows(Table& table);
+void add_reductions(Table& table);
+void add_products(Table& table);
+void add_fourier(Table& table);
+void add_resize(Table& table);
+void add_selection(Table& table);
+void add_priors(Table& table);
+void add_detection(Table& table);
+void add_regions(Table& table);
+void add_decoding(Table& table);
 void add_state(Table& table);
 void add_bodies(Table& table);
 void add_cells(Table& table);

@@ -1,0 +1,249 @@
+// Convolution and pooling.
+#include "import/openvino/operands.hpp"
+
+namespace legato::openvino {
+namespace {
+
+enum Padding : std::uint8_t { given, valid, same_upper, same_lower };
+
+/// The attributes that all of these layers share.
+struct Geometry {
+  Padding padding;
+  Extents sizes, strides, dilations, before, after;
+
+  Geometry(Call& n, Extents taps, std::string_view spacing = "dilations")
+      : padding(padding_of(n)),
+        sizes(std::move(taps)),
+        strides(per_axis(n, "strides", sizes.size(), 1)),
+        dilations(per_axis(n, spacing, sizes.size(), 1)),
+        before(pads(n, "pads_begin")),
+        after(pads(n, "pads_end")) {
+    require(!sizes.empty() && n[0]->rank() == std::ssize(sizes) + 2, "a kernel with {} axes does not fit {}",
+            sizes.size(), n[0]->type);
+    const auto is_valid = [](Index value) { return value > 0 && value <= kMaxOpenAxis; };
+    require(std::ranges::all_of(joined(joined(sizes, strides), dilations), is_valid),
+            "the kernel {} with strides {} and {} {} is not valid", sizes, strides, spacing, dilations);
+  }
+
+  bool is_same() const { return padding >= same_upper; }
+  Index span(std::size_t axis) const { return (sizes[axis] - 1) * dilations[axis] + 1; }
+  /// How far the `count` windows of "same" padding reach past the front of `length`.
+  Dim overhang(std::size_t axis, const Dim& count, const Dim& length) const {
+    const Dim total = max((count - 1) * strides[axis] + span(axis) - length, 0);
+    return padding == same_upper ? floor_div(total, 2) : ceil_div(total, 2);
+  }
+
+  Attributes for_onnx(Attributes more) const {
+    more.insert({{"kernel_shape", sizes}, {"strides", strides}, {"dilations", dilations}});
+    if (is_same()) more["auto_pad"] = padding == same_upper ? "SAME_UPPER" : "SAME_LOWER";
+    else more["pads"] = joined(before, after);
+    return more;
+  }
+
+ private:
+  static Padding padding_of(Call& n) {
+    constexpr std::array kMeanings{given, given, valid, same_upper, same_upper, same_lower};
+    return kMeanings.at(n.choice("auto_pad", {"explicit", "notset", "valid", "same_upper", "auto", "same_lower"}));
+  }
+  Extents pads(Call& n, std::string_view attribute) const {
+    n.ignore({attribute});
+    return padding == given ? per_axis(n, attribute, sizes.size(), 0) : Extents(sizes.size(), 0);
+  }
+};
+
+Extents taps_of(const Value* weights) {
+  require(weights->rank() > 2, "the weights {} have no taps", weights->type);
+  return Type{.shape = part(weights->shape(), 2, weights->rank())}.extents();
+}
+
+Value* convolution(Call& n, Value* x, Value* weights, Index groups) {
+  n.ignore({"output_padding"});  // Converters of 2020 wrote it on every convolution.
+  Geometry geometry(n, taps_of(weights));
+  for (std::size_t i = 0; i < geometry.sizes.size(); ++i) {
+    const int axis = static_cast<int>(i) + 2;
+    const Index front = std::max<Index>(-geometry.before[i], 0);
+    const Index back = std::max<Index>(-geometry.after[i], 0);
+    x = n.slice(x, axis, front, x->dim(axis) - front - back);
+    geometry.before[i] += front;
+    geometry.after[i] += back;
+  }
+  return via(n, "Conv", {x, weights}, geometry.for_onnx({{"group", groups}}));
+}
+
+Value* transposed_convolution(Call& n, Value* x, Value* weights, Index groups) {
+  const Geometry geometry(n, taps_of(weights));
+  const std::size_t rank = geometry.sizes.size();
+  const Extents extra = per_axis(n, "output_padding", rank, 0);
+  const Shape wanted = n.has(2) ? n.sizes_of(2) : Shape();
+  require(!n.has(2) || wanted.size() == rank, "the output shape {} does not have {} axes", wanted, rank);
+  std::vector<op::Window> windows;
+  for (std::size_t i = 0; i < rank; ++i) {
+    const Dim& length = x->shape()[i + 2];
+    const Dim full = (length - 1) * geometry.strides[i] + geometry.span(i) + extra[i];
+    const Dim count = n.has(2) ? wanted[i] : full - geometry.before[i] - geometry.after[i];
+    const Dim before = geometry.is_same() ? geometry.overhang(i, length, count - extra[i]) : geometry.before[i];
+    windows.push_back({geometry.sizes[i], geometry.strides[i], geometry.dilations[i], before, count});
+  }
+  return n.make(op::ConvTranspose{{windows}, groups}, {x, weights});
+}
+
+/// For weights that have the groups along an axis of their own.
+template <auto convolve>
+Value* in_groups(Call& n) {
+  const Shape& shape = n[1]->shape();
+  require(shape.size() > 3, "the weights {} have no taps", n[1]->type);
+  return convolve(n, n[0], n.reshape(n[1], joined({shape[0] * shape[1]}, part(shape, 2, shape.size()))),
+                  n.fixed(shape[0]));
+}
+
+/// Bits stand for -1 and 1. Taking the border's value off the input lets the convolution pad with zeros.
+Value* binary_convolution(Call& n) {
+  n.choice("mode", {"xnor-popcount"});
+  n.ignore({"input", "output", "kernel"});  // Old files repeat the weights' shape.
+  const double border = n.real("pad_value", 0);
+  const auto signs = [&](Value* bits, double offset) {
+    return n.select(n.less(0.0, n.cast(bits, DType::f32)), n.scalar(DType::f32, 1 - offset), -1 - offset);
+  };
+  Value* weights = signs(n[1], 0);
+  Value* y = convolution(n, signs(n[0], border), weights, 1);
+  Value* totals = n.reduce(op::Reduce::sum, weights, axis_range(1, weights->rank()));
+  return n.cast(n.add(y, n.along(n.mul(totals, border), 1, y->rank())), n[0]->dtype());
+}
+
+Value* deformable_convolution(Call& n) {
+  require_rank(n[1], 4);
+  require_rank(n[2], 4);
+  const Geometry geometry(n, taps_of(n[2]));
+  const Index sets = positive(n, "deformable_group", 1);
+  const Attributes attributes = geometry.for_onnx({{"group", positive(n, "group", 1)}, {"offset_group", sets}});
+  if (n.flag("bilinear_interpolation_pad"))
+    return via(n, "DeformConv", {n[0], n[2], n[1], nullptr, optional_input(n, 3)}, attributes);
+
+  // Here a sample less than a pixel outside takes the edge's value, so the offsets are bent to the edge.
+  const DType dtype = n[1]->dtype();
+  const Shape& s = n[1]->shape();
+  Value* offsets = n.reshape(n[1], {s[0], sets, geometry.sizes[0], geometry.sizes[1], 2, s[2], s[3]});
+  Values bent;
+  for (const int i : {0, 1}) {
+    const Dim& length = n[0]->dim(i + 2);
+    const auto steps = [&](const Dim& count, Index step, int axis) {
+      return n.along(n.mul(n.iota(count, dtype), static_cast<double>(step)), axis, 6);
+    };
+    const Dim before = geometry.is_same() ? geometry.overhang(i, s[i + 2], length) : geometry.before[i];
+    Value* base = n.add(steps(geometry.sizes[i], geometry.dilations[i], i + 2),
+                        n.sub(steps(s[i + 2], geometry.strides[i], i + 4), n.scalar(dtype, before)));
+    Value* at = n.add(base, n.pick(offsets, 4, i));
+    Value* is_near = n.min(n.less(-1.0, at), n.less(at, n.scalar(dtype, length)));
+    bent.push_back(n.sub(n.select(is_near, n.clamp(at, 0.0, n.scalar(dtype, length - 1)), -2.0), base));
+  }
+  return via(n, "DeformConv", {n[0], n[2], n.reshape(n.stack(bent, 4), s), nullptr, optional_input(n, 3)}, attributes);
+}
+
+Value* extract_image_patches(Call& n) {
+  require_rank(n[0], 4);
+  const Geometry geometry(n, n.get<Extents>("sizes"), "rates");
+  Value* x = n[0];
+  for (const int i : {1, 0}) {
+    const Dim length = x->dim(i + 2);
+    const Index stride = geometry.strides[i];
+    const Dim count = geometry.is_same() ? ceil_div(length, stride) : floor_div(length - geometry.span(i), stride) + 1;
+    if (geometry.is_same()) {
+      const Dim before = geometry.overhang(i, count, length);
+      x = n.pad(x, i + 2, before, max((count - 1) * stride + geometry.span(i) - length - before, 0));
+    }
+    x = n.make(op::Frames(i + 2, count, geometry.span(i), stride), {x});
+    x = n.slice(x, i + 3, 0, geometry.sizes[i], geometry.dilations[i]);
+  }
+  const Shape& s = x->shape();
+  return n.reshape(n.transpose(x, {0, 3, 5, 1, 2, 4}), {s[0], s[3] * s[5] * s[1], s[2], s[4]});
+}
+
+/// ONNX's rounding up drops a last window that starts beyond the input, as "ceil_torch" does and "ceil" does not.
+struct Pooling : Geometry {
+  bool rounds_up = false, may_start_outside = false;
+
+  explicit Pooling(Call& n) : Geometry(n, n.get<Extents>("kernel")) {
+    enum Rounding : std::uint8_t { floor, ceil, ceil_torch };
+    n.ignore({"pool-method"});  // Converters of 2020 repeated the layer's type.
+    const std::size_t rounding = n.choice("rounding_type", {"floor", "ceil", "ceil_torch"});
+    rounds_up = rounding != floor && !is_same();
+    for (std::size_t i = 0; i < sizes.size(); ++i)
+      may_start_outside = may_start_outside || (rounds_up && rounding == ceil && after[i] + strides[i] > span(i));
+  }
+
+  Attributes attributes(Attributes more = {}) const {
+    Geometry longer = *this;
+    for (std::size_t i = 0; i < sizes.size() && may_start_outside; ++i) longer.after[i] += strides[i] - 1;
+    more["ceil_mode"] = Index{rounds_up && !may_start_outside};
+    return longer.for_onnx(std::move(more));
+  }
+};
+
+Values max_pool(Call& n) {
+  n.ignore({"exclude-pad"});  // Padding is never the maximum.
+  const Attributes attributes = Pooling(n).attributes();
+  if (n.opset < 8) return n.as_onnx("MaxPool", {n[0]}, attributes);
+  const Values found = n.as_onnx("MaxPool", {n[0]}, attributes, 2);
+  const Dim period = product(part(n[0]->shape(), n.axis(0, n[0]->rank()), n[0]->rank()));
+  Value* positions = n.binary(op::Binary::remainder, found[1], n.scalar(DType::i64, period));
+  return {found[0], n.cast(positions, element_type(n, "index_element_type", DType::i64))};
+}
+
+Value* average_pool(Call& n) {
+  Pooling pooling(n);
+  const bool counts_padding = !n.flag("exclude-pad", n.flag("exclude_pad"));
+  if (!pooling.may_start_outside)
+    return via(n, "AveragePool", {n[0]}, pooling.attributes({{"count_include_pad", Index{counts_padding}}}));
+  Value* x = n[0];
+  for (int i = 0; i < x->rank() - 2 && counts_padding; ++i)
+    x = n.pad(x, i + 2, std::exchange(pooling.before[i], 0), std::exchange(pooling.after[i], 0));
+  // A window that holds nothing gives 0, not 0 / 0.
+  const Attributes attributes = pooling.attributes();
+  Value* ones = n.filled({x->dtype(), joined({1, 1}, part(x->shape(), 2, x->rank()))}, 1);
+  return n.select(n.less(0.0, via(n, "MaxPool", {ones}, attributes)), via(n, "AveragePool", {x}, attributes), 0.0);
+}
+
+Value* adaptive_average_pool(Call& n) {
+  const Shape counts = n.sizes_of(1);
+  require(std::ssize(counts) + 2 == n[0]->rank(), "the output shape {} does not fit {}", counts, n[0]->type);
+  if (product(counts) == 1) return via(n, "GlobalAveragePool", {n[0]});
+  Value* x = n[0];
+  for (int axis = 2; axis < x->rank(); ++axis) {
+    // Bins and pixels overlap or not, in units of which both are a whole number.
+    Value* bin_size = n.scalar(DType::i64, x->dim(axis));
+    Value* pixel_size = n.scalar(DType::i64, counts[axis - 2]);
+    Value* bins = n.mul(n.iota(counts[axis - 2]), bin_size);
+    Value* pixels = n.insert_axis(n.mul(n.iota(x->dim(axis)), pixel_size), 1);
+    Value* shares =
+        n.cast(n.min(n.less(bins, n.add(pixels, pixel_size)), n.less(pixels, n.add(bins, bin_size))), x->dtype());
+    shares = n.div(shares, n.reduce(op::Reduce::sum, shares, {0}));
+    x = n.move_axis(n.matmul(n.move_axis(x, axis, -1), shares), -1, axis);
+  }
+  return x;
+}
+
+Value* columns_to_image(Call& n) {
+  const Attributes attributes{{"strides", per_axis(n, "strides", 2, 1)},
+                              {"dilations", per_axis(n, "dilations", 2, 1)},
+                              {"pads", joined(per_axis(n, "pads_begin", 2, 0), per_axis(n, "pads_end", 2, 0))}};
+  Value* y = via(n, "Col2Im", {n.with_rank(n[0], 3), n[1], n[2]}, attributes);
+  return n[0]->rank() == 3 ? y : n.remove_axis(y, 0);
+}
+
+}  // namespace
+
+void add_windows(Table& table) {
+  table["openvino.Convolution"] = [](Call& n) { return convolution(n, n[0], n[1], 1); };
+  table["openvino.GroupConvolution"] = in_groups<convolution>;
+  table["openvino.ConvolutionBackpropData"] = [](Call& n) { return transposed_convolution(n, n[0], n[1], 1); };
+  table["openvino.GroupConvolutionBackpropData"] = in_groups<transposed_convolution>;
+  table["openvino.BinaryConvolution"] = binary_convolution;
+  table["openvino.DeformableConvolution"] = deformable_convolution;
+  table["openvino.ExtractImagePatches"] = extract_image_patches;
+  table["openvino.Col2Im"] = columns_to_image;
+  table["openvino.MaxPool"] = max_pool;
+  table["openvino.AvgPool"] = average_pool;
+  table["openvino.AdaptiveAvgPool"] = adaptive_average_pool;
+}
+
+}  // namespace legato::openvino
