@@ -71,6 +71,8 @@ void read_operator(Draft& draft, std::size_t position) {
     const auto precision = draft.file.precision(layer.xml.child("data").attribute(attribute).value());
     if (precision && is_half(precision->dtype)) node.attributes[attribute] = onnx::AttributeText{"f32"};
   }
+  // Its kernels fill each byte from the other end than other one-bit constants do.
+  if (layer.kind == "binaryconvolution") node.attributes["low_bit_first"] = Index{1};
   for (const char* prefix : {"", "then_", "else_"}) read_body(draft, layer, node, prefix);
 }
 

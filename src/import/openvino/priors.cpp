@@ -83,7 +83,7 @@ Outlines dense_outlines(Call& n) {
     require(densities[i] >= 1 && densities[i] <= kMaxDensity, "the density {} is out of range", densities[i]);
     const auto density = static_cast<int>(densities[i]);
     const float spacing = std::floor(sizes[i] / static_cast<float>(density));
-    const auto place = [&](int step) { return (static_cast<float>(step) + 0.5F) * spacing - std::floor(sizes[i] / 2); };
+    const auto place = [&](int step) { return (static_cast<float>(step) + 0.5F) * spacing - sizes[i] / 2; };
     for (const float ratio : ratios)
       for (int cell = 0; cell < density * density; ++cell)
         outlines.add_with_ratio(sizes[i], ratio, place(cell % density), place(cell / density));

@@ -101,6 +101,7 @@ Value* sampled(Builder& b, Value* x, Value* owners, Both<Value*> at) {
 
 Value* roi_pooling(Call& n) {
   const RegionList list(n);
+  n.ignore({"output_roi"});  // Writers give the size under up to three names.
   const Extents stated = per_axis(n, "output_size", 2, 0);
   const Both<Index> bins{positive(n, "pooled_h", stated[0]), positive(n, "pooled_w", stated[1])};
   const float scale = n.real("spatial_scale", 1);

@@ -27,10 +27,14 @@ struct Geometry {
 
   bool is_same() const { return padding >= same_upper; }
   Index span(std::size_t axis) const { return (sizes[axis] - 1) * dilations[axis] + 1; }
-  /// How far the `count` windows of "same" padding reach past the front of `length`.
-  Dim overhang(std::size_t axis, const Dim& count, const Dim& length) const {
-    const Dim total = max((count - 1) * strides[axis] + span(axis) - length, 0);
-    return padding == same_upper ? floor_div(total, 2) : ceil_div(total, 2);
+  /// How much longer than `length` the stretch of `count` windows is.
+  Dim excess(std::size_t axis, const Dim& count, const Dim& length) const {
+    return max((count - 1) * strides[axis] + span(axis) - length, 0);
+  }
+  /// The padding in front of `length`.
+  Dim front(std::size_t axis, const Dim& count, const Dim& length) const {
+    if (!is_same()) return before[axis];
+    return floor_div(excess(axis, count, length) + (padding == same_lower ? 1 : 0), 2);
   }
 
   Attributes for_onnx(Attributes more) const {
@@ -81,7 +85,9 @@ Value* transposed_convolution(Call& n, Value* x, Value* weights, Index groups) {
     const Dim& length = x->shape()[i + 2];
     const Dim full = (length - 1) * geometry.strides[i] + geometry.span(i) + extra[i];
     const Dim count = n.has(2) ? wanted[i] : full - geometry.before[i] - geometry.after[i];
-    const Dim before = geometry.is_same() ? geometry.overhang(i, length, count - extra[i]) : geometry.before[i];
+    // An odd element is cut from the other end than the one at which a convolution would add it.
+    const Dim excess = geometry.is_same() ? geometry.excess(i, length, count - extra[i]) : 0;
+    const Dim before = geometry.before[i] + floor_div(excess + (geometry.padding == same_upper ? 1 : 0), 2);
     windows.push_back({geometry.sizes[i], geometry.strides[i], geometry.dilations[i], before, count});
   }
   return n.make(op::ConvTranspose{{windows}, groups}, {x, weights});
@@ -105,6 +111,11 @@ Value* binary_convolution(Call& n) {
     return n.select(n.less(0.0, n.cast(bits, DType::f32)), n.scalar(DType::f32, 1 - offset), -1 - offset);
   };
   Value* weights = signs(n[1], 0);
+  if (n.flag("low_bit_first")) {
+    const Dim count = product(weights->shape());
+    require(floor_div(count, 8) * 8 == count, "the weights {} do not fill whole bytes", n[1]->type);
+    weights = n.reshape(n.reverse(n.reshape(weights, {floor_div(count, 8), 8}), 1), weights->shape());
+  }
   Value* y = convolution(n, signs(n[0], border), weights, 1);
   Value* totals = n.reduce(op::Reduce::sum, weights, axis_range(1, weights->rank()));
   return n.cast(n.add(y, n.along(n.mul(totals, border), 1, y->rank())), n[0]->dtype());
@@ -119,7 +130,7 @@ Value* deformable_convolution(Call& n) {
   if (n.flag("bilinear_interpolation_pad"))
     return via(n, "DeformConv", {n[0], n[2], n[1], nullptr, optional_input(n, 3)}, attributes);
 
-  // Here a sample less than a pixel outside takes the edge's value, so the offsets are bent to the edge.
+  // Here a sample is zero as soon as it is before the first pixel, and keeps the last one's value to that pixel's end.
   const DType dtype = n[1]->dtype();
   const Shape& s = n[1]->shape();
   Value* offsets = n.reshape(n[1], {s[0], sets, geometry.sizes[0], geometry.sizes[1], 2, s[2], s[3]});
@@ -129,12 +140,12 @@ Value* deformable_convolution(Call& n) {
     const auto steps = [&](const Dim& count, Index step, int axis) {
       return n.along(n.mul(n.iota(count, dtype), static_cast<double>(step)), axis, 6);
     };
-    const Dim before = geometry.is_same() ? geometry.overhang(i, s[i + 2], length) : geometry.before[i];
+    const Dim before = geometry.front(i, s[i + 2], length);
     Value* base = n.add(steps(geometry.sizes[i], geometry.dilations[i], i + 2),
                         n.sub(steps(s[i + 2], geometry.strides[i], i + 4), n.scalar(dtype, before)));
     Value* at = n.add(base, n.pick(offsets, 4, i));
-    Value* is_near = n.min(n.less(-1.0, at), n.less(at, n.scalar(dtype, length)));
-    bent.push_back(n.sub(n.select(is_near, n.clamp(at, 0.0, n.scalar(dtype, length - 1)), -2.0), base));
+    Value* is_inside = n.min(n.binary(op::Binary::less_equal, 0.0, at), n.less(at, n.scalar(dtype, length)));
+    bent.push_back(n.sub(n.select(is_inside, n.min(at, n.scalar(dtype, length - 1)), -2.0), base));
   }
   return via(n, "DeformConv", {n[0], n[2], n.reshape(n.stack(bent, 4), s), nullptr, optional_input(n, 3)}, attributes);
 }
@@ -148,8 +159,8 @@ Value* extract_image_patches(Call& n) {
     const Index stride = geometry.strides[i];
     const Dim count = geometry.is_same() ? ceil_div(length, stride) : floor_div(length - geometry.span(i), stride) + 1;
     if (geometry.is_same()) {
-      const Dim before = geometry.overhang(i, count, length);
-      x = n.pad(x, i + 2, before, max((count - 1) * stride + geometry.span(i) - length - before, 0));
+      const Dim before = geometry.front(i, count, length);
+      x = n.pad(x, i + 2, before, geometry.excess(i, count, length) - before);
     }
     x = n.make(op::Frames(i + 2, count, geometry.span(i), stride), {x});
     x = n.slice(x, i + 3, 0, geometry.sizes[i], geometry.dilations[i]);
@@ -158,25 +169,25 @@ Value* extract_image_patches(Call& n) {
   return n.reshape(n.transpose(x, {0, 3, 5, 1, 2, 4}), {s[0], s[3] * s[5] * s[1], s[2], s[4]});
 }
 
-/// ONNX's rounding up drops a last window that starts beyond the input, as "ceil_torch" does and "ceil" does not.
 struct Pooling : Geometry {
-  bool rounds_up = false, may_start_outside = false;
+  enum Rounding : std::uint8_t { floor, ceil, ceil_torch };
+  Rounding rounding;
 
-  explicit Pooling(Call& n) : Geometry(n, n.get<Extents>("kernel")) {
-    enum Rounding : std::uint8_t { floor, ceil, ceil_torch };
+  explicit Pooling(Call& n)
+      : Geometry(n, n.get<Extents>("kernel")),
+        rounding(static_cast<Rounding>(n.choice("rounding_type", {"floor", "ceil", "ceil_torch"}))) {
     n.ignore({"pool-method"});  // Converters of 2020 repeated the layer's type.
-    const std::size_t rounding = n.choice("rounding_type", {"floor", "ceil", "ceil_torch"});
-    rounds_up = rounding != floor && !is_same();
+    if (is_same()) rounding = floor;
+    // ONNX's rounding up is "ceil_torch", which drops a last window that starts beyond the input.
     for (std::size_t i = 0; i < sizes.size(); ++i)
-      may_start_outside = may_start_outside || (rounds_up && rounding == ceil && after[i] + strides[i] > span(i));
+      if (rounding == ceil && after[i] + strides[i] > span(i)) round_up_by_padding();
   }
 
-  Attributes attributes(Attributes more = {}) const {
-    Geometry longer = *this;
-    for (std::size_t i = 0; i < sizes.size() && may_start_outside; ++i) longer.after[i] += strides[i] - 1;
-    more["ceil_mode"] = Index{rounds_up && !may_start_outside};
-    return longer.for_onnx(std::move(more));
+  void round_up_by_padding() {
+    for (std::size_t i = 0; i < sizes.size(); ++i) after[i] += strides[i] - 1;
+    rounding = floor;
   }
+  Attributes attributes() const { return for_onnx({{"ceil_mode", Index{rounding != floor}}}); }
 };
 
 Values max_pool(Call& n) {
@@ -189,18 +200,19 @@ Values max_pool(Call& n) {
   return {found[0], n.cast(positions, element_type(n, "index_element_type", DType::i64))};
 }
 
+/// Where padding counts, so does whatever a rounded-up window covers beyond it. Without any padding, neither does.
 Value* average_pool(Call& n) {
-  Pooling pooling(n);
-  const bool counts_padding = !n.flag("exclude-pad", n.flag("exclude_pad"));
-  if (!pooling.may_start_outside)
-    return via(n, "AveragePool", {n[0]}, pooling.attributes({{"count_include_pad", Index{counts_padding}}}));
-  Value* x = n[0];
-  for (int i = 0; i < x->rank() - 2 && counts_padding; ++i)
-    x = n.pad(x, i + 2, std::exchange(pooling.before[i], 0), std::exchange(pooling.after[i], 0));
-  // A window that holds nothing gives 0, not 0 / 0.
-  const Attributes attributes = pooling.attributes();
-  Value* ones = n.filled({x->dtype(), joined({1, 1}, part(x->shape(), 2, x->rank()))}, 1);
-  return n.select(n.less(0.0, via(n, "MaxPool", {ones}, attributes)), via(n, "AveragePool", {x}, attributes), 0.0);
+  const Pooling pooling(n);
+  const Geometry stated(n, pooling.sizes);
+  const bool is_padded = stated.is_same() || joined(stated.before, stated.after) != Extents(2 * stated.sizes.size());
+  if (n.flag("exclude-pad", n.flag("exclude_pad")) || !is_padded)
+    return via(n, "AveragePool", {n[0]}, pooling.attributes());
+  Value* x = n.widened(n[0]);
+  // The two poolings differ only in how they combine the elements of a window.
+  op::Pool sum = *via(n, "MaxPool", {x}, pooling.attributes())->made_by<op::Pool>();
+  sum.kind = op::Pool::sum;
+  const Dim area = product(Shape(pooling.sizes.begin(), pooling.sizes.end()));
+  return n.cast(n.div(n.make(sum, {x}), n.scalar(x->dtype(), area)), n[0]->dtype());
 }
 
 Value* adaptive_average_pool(Call& n) {
