@@ -13,7 +13,8 @@ Element checked_depth(Element xml, int depth) {
 }
 
 onnx::NodeProto cast(const std::string& from, const std::string& to, DType dtype) {
-  const Index code = dtype == DType::f32 ? 1 : dtype == DType::f16 ? 10 : 16;  // Of TensorProto.DataType.
+  // The numbers are those of TensorProto.DataType.
+  const Index code = dtype == DType::f32 ? 1 : dtype == DType::i32 ? 6 : dtype == DType::f16 ? 10 : 16;
   return {.type = "Cast", .inputs = {from}, .outputs = {to}, .attributes = {{"to", code}}};
 }
 
@@ -21,6 +22,9 @@ Port widened(Port port) {
   if (is_half(port.dtype)) port.dtype = DType::f32;
   return port;
 }
+
+/// What OpenVINO makes of an output of IR 10.
+DType as_32_bits(DType dtype) { return is_integer(dtype) && size_of(dtype) >= 4 ? DType::i32 : DType::f32; }
 
 }  // namespace
 
@@ -55,14 +59,15 @@ std::vector<std::string> Draft::names_of(Endpoint from) const {
   const Layer& layer = layers[from.layer];
   std::vector<std::string> names = name_list(layer.outputs[from.port], "names");
   const std::string own = layer.outputs.size() == 1 ? layer.name : fmt::format("{}.{}", layer.name, from.port);
-  names.insert(contains(names, own) ? names.begin() : names.end(), own);
+  names.insert(file.version < 11 || contains(names, own) ? names.begin() : names.end(), own);
   return names;
 }
 
 void Draft::add_input(std::size_t layer, Port port) {
   require(layers[layer].outputs.size() == 1, "it has {} outputs, not one", layers[layer].outputs.size());
   port.name = file.claim(names_of({layer, 0}).front());
-  graph_.inputs.push_back(depth == 0 ? port : widened(port));
+  if (depth > 0 || (file.version < 11 && port.dtype == DType::f16)) port = widened(port);
+  graph_.inputs.push_back(port);
   tensors_[{layer, 0}] = prepared(port, layers[layer].name);
 }
 
@@ -86,7 +91,7 @@ std::string Draft::prepared(const Port& input, const std::string& layer) {
   const bool has_mean = !steps.child("channel").empty();
   const bool holds_samples = file.is_legacy() && size_of(input.dtype) <= 2 && input.dtype != DType::boolean;
   if (is_half(input.dtype) || holds_samples || (has_mean && input.dtype != DType::f32))
-    name = graph_.nodes.emplace_back(cast(input.name, file.claim(name + "/f32"), DType::f32)).outputs.front();
+    name = graph_.nodes.emplace_back(cast(input.name, file.claim(name + "/float32"), DType::f32)).outputs.front();
   if (!has_mean) return name;
   return within([] { return "<pre-process>"; }, [&] { return without_mean(name, input, steps); });
 }
@@ -129,6 +134,9 @@ void Draft::add_output(Endpoint from, const Layer* result) {
     outputs_.push_back({from, widened(port)});
     return;
   }
+  const DType computed = widened(port).dtype;
+  if (file.version == 10) port.dtype = as_32_bits(port.dtype);
+  const bool is_cast = port.dtype != computed;
   std::vector<std::string> names = names_of(from);
   if (result != nullptr) {
     const std::vector<std::string> own = name_list(result->xml, "output_names");
@@ -137,12 +145,12 @@ void Draft::add_output(Endpoint from, const Layer* result) {
   }
   const auto is_taken = [&](const Output& other) { return other.port.name == names.front(); };
   const auto named = tensors_.find(from);
-  if (named != tensors_.end() && named->second == names.front() && std::ranges::none_of(outputs_, is_taken))
+  if (!is_cast && named != tensors_.end() && named->second == names.front() && std::ranges::none_of(outputs_, is_taken))
     port.name = names.front();  // An input that is an output too.
   else port.name = file.claim(result != nullptr && file.is_claimed(names.front()) ? result->name : names.front());
-  if (!is_half(port.dtype)) tensors_.try_emplace(from, port.name);
-  else if (named == tensors_.end()) tensors_[from] = file.claim(port.name + "/f32");
-  outputs_.push_back({from, port});
+  if (!is_cast) tensors_.try_emplace(from, port.name);
+  else if (named == tensors_.end()) tensors_[from] = file.claim(fmt::format("{}/{}", port.name, computed));
+  outputs_.push_back({from, port, is_cast});
 }
 
 std::vector<std::size_t> Draft::plan(std::vector<std::size_t> roots) {
@@ -228,10 +236,10 @@ void Draft::assign_state(std::size_t layer, const std::string& id) {
 }
 
 void Draft::finish_outputs() {
-  for (auto& [from, port] : outputs_) {
+  for (auto& [from, port, is_cast] : outputs_) {
     const std::string& computed = tensor(from);
     if (depth > 0) port.name = computed;
-    else if (is_half(port.dtype)) graph_.nodes.push_back(cast(computed, port.name, port.dtype));
+    else if (is_cast) graph_.nodes.push_back(cast(computed, port.name, port.dtype));
     else if (computed != port.name)
       graph_.nodes.push_back({.type = "Identity", .inputs = {computed}, .outputs = {port.name}});
     graph_.outputs.push_back(port);

@@ -72,6 +72,7 @@ class Draft : public Topology {
   struct Output {
     Endpoint from;
     Port port;
+    bool is_cast = false;
   };
   struct State {
     Port port;

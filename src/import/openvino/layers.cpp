@@ -37,6 +37,9 @@ void add_layers(Table& table) {
   add_state(table);
   add_bodies(table);
   add_cells(table);
+  add_legacy_arithmetic(table);
+  add_legacy_shapes(table);
+  add_legacy_windows(table);
 }
 
 }  // namespace legato::openvino

@@ -39,5 +39,8 @@ void add_decoding(Table& table);
 void add_state(Table& table);
 void add_bodies(Table& table);
 void add_cells(Table& table);
+void add_legacy_arithmetic(Table& table);
+void add_legacy_shapes(Table& table);
+void add_legacy_windows(Table& table);
 
 }  // namespace legato::openvino

@@ -57,10 +57,13 @@ void add_implied_attributes(const Layer& layer, onnx::NodeProto& node) {
     }
     put("lengths", lengths);
   }
-  if (contains(std::array{"crop", "deconvolution", "flatten", "interp", "resample", "reshape", "squeeze", "unsqueeze"},
-               layer.kind) &&
-      !node.declared.empty())
-    put("output_shape", fixed_shape(node.declared.front().shape));
+  constexpr std::array kShaped{"crop",   "deconvolution", "flatten", "fullyconnected", "innerproduct",
+                               "interp", "resample",      "reshape", "squeeze",        "unsqueeze"};
+  if (contains(kShaped, layer.kind)) {
+    require(!layer.inputs.empty() && !layer.outputs.empty(), "it needs an input and an output");
+    put("input_shape", fixed_shape(shape_of_port(layer.inputs.front())));
+    put("output_shape", fixed_shape(shape_of_port(layer.outputs.front())));
+  }
   if (layer.kind == "crop" && !data.child("crop").empty()) {
     Extents axes;
     Extents offsets;
@@ -115,8 +118,9 @@ void read_body(Draft& draft, const Layer& layer, onnx::NodeProto& node) {
 void read_operator(Draft& draft, std::size_t position) {
   const Layer& layer = draft.layers[position];
   onnx::NodeProto& node = draft.add_node(position, kLegacyDomain, data_of(layer));
-  node.opset = draft.file.version;
-  node.attributes.erase("quantization_level");
+  node.opset = 1;
+  // These chose among Caffe's and the Inference Engine's kernels.
+  for (const char* hint : {"engine", "quantization_level", "primitivespriority"}) node.attributes.erase(hint);
   if (layer.kind == "activation") {  // It stands for the layer that its attribute names.
     const std::string_view type = trimmed(data_of(layer).attribute("type").value());
     require(!type.empty(), "it does not say which activation it is");
@@ -180,7 +184,8 @@ onnx::GraphProto read_legacy(Draft& draft) {
   for (const std::size_t i : all) {
     const Layer& layer = draft.layers[i];
     for (std::size_t port = 0; port < layer.outputs.size(); ++port)
-      if (!read.contains({i, port}) && layer.kind != "memory") layer.blamed([&] { draft.add_output({i, port}); });
+      if (!read.contains({i, port}) && (layer.kind != "memory" || layer.inputs.empty()))
+        layer.blamed([&] { draft.add_output({i, port}); });
   }
   return read_layers(draft, all);
 }

@@ -13,7 +13,11 @@ class Side {
 
   void set(std::size_t position, Index source, Element entry) {
     require(position < sources_.size(), "it has more entries than there are ports");
-    require(std::exchange(sources_[position], source) == kUnmapped, "two <{}> entries are for one port", entry.name());
+    Index& own = sources_[position];
+    // A counter may be listed as a carried value too.
+    const bool counts = own == kCurrentIteration || source == kCurrentIteration;
+    require(own == kUnmapped || counts, "two <{}> entries are for one port", entry.name());
+    own = counts ? kCurrentIteration : source;
     const auto axis = find_attribute<Index>(entry, "axis");
     if (!axis) return;
     axes_[position] = *axis;
