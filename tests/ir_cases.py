@@ -124,6 +124,7 @@ def functions_of_several():
     case("Power", positives(3, 4), reals(4))
     case("Add", reals(2, 3), reals(2, 3), auto_broadcast="none")
     case("Add", reals(2, 3, 4), reals(2, 3), auto_broadcast="pdpd")
+    case("Select", flags(2, 3), reals(2, 3), reals(2, 3), auto_broadcast="none")
     case("Add-6", reals(2, 3), reals(3))
     dividends, divisors = i32([7, -7, 7, -7, 6, -6, 0]), i32([2, 2, -2, -2, 3, 3, -4])
     case("Divide", dividends, divisors, m_pythondiv=True)
@@ -267,6 +268,7 @@ def convolutions():
     line = dict(strides=[1], dilations=[1], pads_begin=[2], pads_end=[0])
     case("Convolution", reals(1, 3, 8), reals(4, 3, 3), **line)
     case("Convolution", reals(1, 3, 8), weights(4, 3, 3), **(line | {"pads_end": [-1]}))
+    case("Convolution", integers(1, 3, 8), Fixed(integers(4, 3, 3)), **line)
     plain = dict(strides=[1, 1], dilations=[1, 1], pads_begin=[1, 1], pads_end=[1, 1])
     for border in (-1.0, 0.0, 1.0):
         bits, kernel = f32(flags(1, 8, 4, 5)), Fixed(flags(3, 8, 3, 3))
@@ -345,6 +347,9 @@ def products():
     case("ScaledDotProductAttention-13", *heads, causal=False).opening(0, 1, 2)
     case("ScaledDotProductAttention-13", *heads, causal=True).opening(0, 1, 2)
     case("ScaledDotProductAttention-13", *heads, flags(2, 1, 4, 4) | np.eye(4, dtype=bool), causal=False)
+    first_is_blind = Fixed(np.diag(np.arange(4) > 0))
+    case("ScaledDotProductAttention-13", *heads, first_is_blind, causal=False).defined_as(lambda q, k, v: f32(first_is_blind.array) @ v)
+    case("ScaledDotProductAttention-13", *heads, reals(4, 4), 0.2, reals(1, 3, 1, 1), causal=False)
     case("ScaledDotProductAttention-13", reals(2, 3, 8), reals(2, 5, 8), reals(2, 5, 6), reals(3, 5), 0.2, causal=False)
     for layer in ("DFT-7", "IDFT-7", "IRDFT-9"):
         case(layer, reals(2, 4, 5, 2), [-1])

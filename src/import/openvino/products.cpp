@@ -23,20 +23,25 @@ Value* attention(Call& n) {
   Value* scores = n.matmul(queries, n.move_axis(n.widened(n[key]), -1, -2));
   const Dim keys = scores->dim(-1);
 
-  Value* bias = n.has(mask) && (n[mask]->rank() > 0 || !is_zeros(n[mask])) ? n[mask] : nullptr;
-  if (n.flag("causal"))
-    bias =
-        n.binary(op::Binary::less_equal, n.iota(keys, DType::f32), n.along(n.iota(scores->dim(-2), DType::f32), 0, 2));
-  // A finite penalty keeps NaN out of the rows of padding, which see no key.
-  if (bias && bias->dtype() == DType::boolean)
-    bias = n.select(bias, n.scalar(dtype, 0.0), std::numeric_limits<float>::lowest());
-  if (bias) scores = n.add(scores, n.cast(bias, dtype));
+  const bool is_causal = n.flag("causal");
+  const bool is_masked = !is_causal && n.has(mask) && (n[mask]->rank() > 0 || !is_zeros(n[mask]));
+  Value* bias = is_masked ? n.with_rank(n[mask], scores->rank()) : nullptr;
+  if (is_causal)
+    bias = n.binary(op::Binary::less_equal, n.iota(keys, DType::f32), n.along(n.iota(scores->dim(-2), DType::f32), 0, 2));
+  if (bias) {
+    bias = bias->dtype() == DType::boolean ? n.select(bias, n.scalar(dtype, 0.0), -kInfinity) : n.cast(bias, dtype);
+    scores = n.add(scores, bias);
+  }
 
   const int last = scores->rank() - 1;
   if (n.has(sink))
     scores = n.concat({scores, n.broadcast(n.cast(n[sink], dtype), joined(part(scores->shape(), 0, last), {1}))}, last);
-  Value* shares = n.slice(n.make(op::Softmax{{last, last + 1}}, {scores}), last, 0, keys);
-  return n.cast(n.matmul(shares, n.widened(n[value])), n[query]->dtype());
+  Value* shares = n.make(op::Softmax{{last, last + 1}}, {scores});
+  if (n.has(sink)) shares = n.slice(shares, last, 0, shares->dim(last) - 1);
+  Value* y = n.matmul(shares, n.widened(n[value]));
+  // A query that may see no key gives zeros, not NaN.
+  if (is_masked && n[mask]->dtype() == DType::boolean) y = n.select(n.equal(n.reduce(op::Reduce::max, bias, {-1}), -kInfinity), 0.0, y);
+  return n.cast(y, n[query]->dtype());
 }
 
 }  // namespace

@@ -71,7 +71,8 @@ Value* convolution(Call& n, Value* x, Value* weights, Index groups) {
     geometry.before[i] += front;
     geometry.after[i] += back;
   }
-  return via(n, "Conv", {x, weights}, geometry.for_onnx({{"group", groups}}));
+  const DType exact = is_float(x->dtype()) ? x->dtype() : DType::f64;
+  return n.cast(via(n, "Conv", {n.cast(x, exact), n.cast(weights, exact)}, geometry.for_onnx({{"group", groups}})), x->dtype());
 }
 
 Value* transposed_convolution(Call& n, Value* x, Value* weights, Index groups) {
