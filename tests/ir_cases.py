@@ -304,6 +304,7 @@ def pooling():
     case("AvgPool-16", reals(1, 2, 7, 5), **window, dilations=[2, 1], **{"exclude-pad": True})
     for size in ([1, 1], [3, 4]):
         case("AdaptiveAvgPool-8", reals(1, 2, 7, 5), size)
+        case("AdaptiveMaxPool-8", reals(2, 2, 7, 5), size, index_element_type="i32")
 
 
 def reductions():
@@ -348,7 +349,9 @@ def products():
     case("ScaledDotProductAttention-13", *heads, causal=True).opening(0, 1, 2)
     case("ScaledDotProductAttention-13", *heads, flags(2, 1, 4, 4) | np.eye(4, dtype=bool), causal=False)
     first_is_blind = Fixed(np.diag(np.arange(4) > 0))
-    case("ScaledDotProductAttention-13", *heads, first_is_blind, causal=False).defined_as(lambda q, k, v: f32(first_is_blind.array) @ v)
+    case("ScaledDotProductAttention-13", *heads, first_is_blind, causal=False).defined_as(
+        lambda q, k, v: f32(first_is_blind.array) @ v
+    )
     case("ScaledDotProductAttention-13", *heads, reals(4, 4), 0.2, reals(1, 3, 1, 1), causal=False)
     case("ScaledDotProductAttention-13", reals(2, 3, 8), reals(2, 5, 8), reals(2, 5, 6), reals(3, 5), 0.2, causal=False)
     for layer in ("DFT-7", "IDFT-7", "IRDFT-9"):

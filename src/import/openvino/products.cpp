@@ -27,7 +27,8 @@ Value* attention(Call& n) {
   const bool is_masked = !is_causal && n.has(mask) && (n[mask]->rank() > 0 || !is_zeros(n[mask]));
   Value* bias = is_masked ? n.with_rank(n[mask], scores->rank()) : nullptr;
   if (is_causal)
-    bias = n.binary(op::Binary::less_equal, n.iota(keys, DType::f32), n.along(n.iota(scores->dim(-2), DType::f32), 0, 2));
+    bias =
+        n.binary(op::Binary::less_equal, n.iota(keys, DType::f32), n.along(n.iota(scores->dim(-2), DType::f32), 0, 2));
   if (bias) {
     bias = bias->dtype() == DType::boolean ? n.select(bias, n.scalar(dtype, 0.0), -kInfinity) : n.cast(bias, dtype);
     scores = n.add(scores, bias);
@@ -40,7 +41,8 @@ Value* attention(Call& n) {
   if (n.has(sink)) shares = n.slice(shares, last, 0, shares->dim(last) - 1);
   Value* y = n.matmul(shares, n.widened(n[value]));
   // A query that may see no key gives zeros, not NaN.
-  if (is_masked && n[mask]->dtype() == DType::boolean) y = n.select(n.equal(n.reduce(op::Reduce::max, bias, {-1}), -kInfinity), 0.0, y);
+  if (is_masked && n[mask]->dtype() == DType::boolean)
+    y = n.select(n.equal(n.reduce(op::Reduce::max, bias, {-1}), -kInfinity), 0.0, y);
   return n.cast(y, n[query]->dtype());
 }
 

@@ -49,7 +49,7 @@ float reaching(float scale, const Dim& length) {
 
 Attributes resize_attributes(Call& n, Mode mode) {
   const bool is_pillow = mode >= bilinear_pillow;
-  const bool antialiases = (n.flag("antialias") && mode == linear && n.opset >= 4) || is_pillow;
+  const bool antialiases = (n.flag("antialias") && mode == linear) || is_pillow;
   std::string mapping = n.text("coordinate_transformation_mode", "half_pixel");
   if (n.opset < 4) mapping = n.flag("align_corners", true) ? "align_corners" : "asymmetric";
   constexpr std::array kNames{"nearest", "linear", "linear", "cubic", "linear", "cubic"};

@@ -72,7 +72,8 @@ Value* convolution(Call& n, Value* x, Value* weights, Index groups) {
     geometry.after[i] += back;
   }
   const DType exact = is_float(x->dtype()) ? x->dtype() : DType::f64;
-  return n.cast(via(n, "Conv", {n.cast(x, exact), n.cast(weights, exact)}, geometry.for_onnx({{"group", groups}})), x->dtype());
+  return n.cast(via(n, "Conv", {n.cast(x, exact), n.cast(weights, exact)}, geometry.for_onnx({{"group", groups}})),
+                x->dtype());
 }
 
 Value* transposed_convolution(Call& n, Value* x, Value* weights, Index groups) {
@@ -235,6 +236,29 @@ Value* adaptive_average_pool(Call& n) {
   return x;
 }
 
+Values adaptive_max_pool(Call& n) {
+  const Shape counts = n.sizes_of(1);
+  const int axes = n[0]->rank() - 2;
+  require(std::ssize(counts) == axes, "the output shape {} does not fit {}", counts, n[0]->type);
+  Value* places = n.scalar(DType::i64, 0.0);  // [bins..., taps...]
+  for (int i = 0; i < axes; ++i) {
+    Value* length = n.scalar(DType::i64, n[0]->dim(i + 2));
+    Value* count = n.scalar(DType::i64, counts[i]);
+    Value* start = n.along(n.mul(n.iota(counts[i]), length), i, 2 * axes);
+    // A bin with fewer pixels than the largest repeats its last one.
+    Value* taps = n.along(n.iota(ceil_div(n[0]->dim(i + 2), counts[i]) + 1), axes + i, 2 * axes);
+    Value* at = n.min(n.add(n.div(start, count), taps), n.div(n.sub(n.add(start, length), 1.0), count));
+    places = n.add(n.mul(places, length), at);
+  }
+  places = n.reshape(places, {product(counts), product(part(places->shape(), axes, places->rank()))});
+  const Shape planes = part(n[0]->shape(), 0, 2);
+  Value* x = n.reshape(n[0], {product(planes), product(part(n[0]->shape(), 2, n[0]->rank()))});
+  Value* best = n.remove_axis(n.make(op::ArgReduce{{2, 3}}, {n.gather(x, places, 1)}), 2);
+  Value* found = n.gather_along(n.move_axis(places, 1, 0), best, 0);
+  return {n.reshape(n.gather_along(x, found, 1), joined(planes, counts)),
+          n.cast(n.reshape(found, joined(planes, counts)), element_type(n, "index_element_type", DType::i64))};
+}
+
 Value* columns_to_image(Call& n) {
   const Attributes attributes{{"strides", per_axis(n, "strides", 2, 1)},
                               {"dilations", per_axis(n, "dilations", 2, 1)},
@@ -257,6 +281,7 @@ void add_windows(Table& table) {
   table["openvino.MaxPool"] = max_pool;
   table["openvino.AvgPool"] = average_pool;
   table["openvino.AdaptiveAvgPool"] = adaptive_average_pool;
+  table["openvino.AdaptiveMaxPool"] = adaptive_max_pool;
 }
 
 }  // namespace legato::openvino
