@@ -328,6 +328,15 @@ def test_missing_and_short_weights_are_explained(tmp_path):
         legato.load(ir.xml(), ir.weights[:14])
 
 
+def test_overlapping_constants_cannot_multiply_the_weights():
+    ir = Ir()
+    ir.store(np.zeros(1000, np.uint8))
+    for offset in range(100):
+        ir.result(ir.layer("Const", out=(900,), precision="U8", element_type="u8", shape=900, offset=offset, size=900))
+    with pytest.raises(legato.Error, match=r"Const.*overlap"):
+        ir.load()
+
+
 def nested(depth):
     outermost = ir = Ir()
     for _ in range(depth):

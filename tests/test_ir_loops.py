@@ -136,7 +136,7 @@ def iterated_cell(cell, x, states, axis=1, stride=1, after=lambda h: h):
     for inner, outer, result in zip(carried, states, results, strict=False):
         loop.set_merged_input(inner, outer.output(0), result.output(0))
     steps = loop.get_concatenated_slices(results[-1].output(0), start, stride, 1, end, axis)
-    return [steps, *(loop.get_iter_value(result.output(0), -1) for result in results[:-1])]
+    return [steps, *(loop.get_iter_value(result.output(0), -1) for result in results)]
 
 
 @pytest.mark.parametrize("cell", GATES)
@@ -151,7 +151,7 @@ def test_iterated_cell(save, cell, axis, stride, after, length):
 
 def test_an_iterated_cell_becomes_a_sequence(save):
     x = ops.parameter([1, -1, INPUTS], np.float32, name="x")
-    path = save(iterated_cell("lstm", x, [ops.constant(reals(1, HIDDEN)) for _ in range(2)])[:1], [x])
+    path = save(iterated_cell("lstm", x, [ops.constant(reals(1, HIDDEN)) for _ in range(2)]), [x])
     check(path, [reals(1, 7, INPUTS)])
     assert_streams_along_time(path)
 
@@ -304,11 +304,26 @@ def test_state_of_operator_set_3_takes_its_type_from_its_port():
     assert_same([stream.state["Count"]], [np.int32([6, 8])])
 
 
+def test_a_state_needs_only_one_of_its_layers_to_matter():
+    ir = Ir()
+    x = ir.input("x", 2)
+    for name in ("only read", "only written", "neither"):
+        value = ir.layer("ReadValue", out=(2,), opset=6, variable_id=name)
+        if name == "only read":
+            ir.result(ir.layer("Add", value, x))
+    ir.layer("Assign", x, opset=6, variable_id="only written")
+    stream = legato.compile(ir.load()).stream()
+    assert list(stream.state) == ["only read", "only written"]
+    kept = stream.state["only read"] = reals(2)
+    for feed in reals(2, 2):
+        assert_same([*stream.run([feed]).values(), stream.state["only written"]], [kept + feed, feed])
+
+
 @pytest.mark.parametrize(
     ("kinds", "message"),
     [
         (["Assign"], "writes the state 'v', which no layer reads"),
-        (["ReadValue", "ReadValue"], "reads the state 'v' too"),
+        (["ReadValue", "ReadValue", "Assign"], "reads the state 'v' too"),
         (["ReadValue", "Assign", "Assign"], "writes the state 'v' too"),
     ],
 )

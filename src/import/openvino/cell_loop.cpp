@@ -37,35 +37,34 @@ std::optional<Values> as_sequence(Builder& b, const BodySample& body, const Valu
   if (!layer || layer->has_lengths || layer->directions.size() != 1 || layer->directions.front().reverse) return {};
   const Value* step = cell.inputs[Recurrent::projected];
   const auto projection = find_projection(cell.inputs[Recurrent::projected], body.slice);
-  if (!projection || step->dim(1) != 1 || body.carried.size() != cell.outputs.size() - 1) return {};
+  if (!projection || step->dim(1) != 1) return {};
   if (!cell.inputs[Recurrent::weights]->is_constant() || !cell.inputs[Recurrent::extras]->is_constant()) return {};
 
-  // A step's only hidden state is also its last.
-  const auto is_state = [&](Value* x, std::size_t state) {
-    return unshaped(x) == &cell.outputs[state + 1] || (state == 0 && unshaped(x) == cell.output());
+  // Which of the cell's outputs a value shows. A step's only hidden state is also its last.
+  constexpr std::ptrdiff_t kHidden = 1, kNone = -1;
+  const auto shown = [&](Value* x) {
+    return unshaped(x)->node == &cell ? std::max(unshaped(x) - cell.output(), kHidden) : kNone;
   };
-  std::vector<std::size_t> carriers;  // For the hidden state, and then the memory.
-  for (std::size_t state = 0; state < body.carried.size(); ++state) {
-    const std::size_t i =
-        std::ranges::find(body.carried, unshaped(cell.inputs[Recurrent::hidden + state])) - body.carried.begin();
-    if (i == body.carried.size() || !is_state(body.next[i], state) || body.next[i]->type != body.carried[i]->type)
-      return {};
-    carriers.push_back(i);
+  Values first_states;
+  for (std::ptrdiff_t state = kHidden; state < std::ssize(cell.outputs); ++state) {
+    const Value* read = unshaped(cell.inputs[Recurrent::hidden + state - kHidden]);
+    const std::size_t i = std::ranges::find(body.carried, read) - body.carried.begin();
+    if (i == body.carried.size() || shown(body.next[i]) != state || body.next[i]->type != read->type) return {};
+    first_states.push_back(b.reshape(initial[i], cell.outputs[state].shape()));
   }
-  if (!std::ranges::all_of(body.stacked, [&](Value* x) { return is_state(x, 0); })) return {};
+  if (std::ranges::count(body.next, kNone, shown) > 0) return {};
+  if (std::ranges::count(body.stacked, kHidden, shown) < std::ssize(body.stacked)) return {};
 
   const auto outer = [&](Value* constant) { return b.constant(constant->tensor()); };
   const Dim count = sequence->dim(0);
   Value* x = b.transpose(b.reshape(sequence, {count, step->dim(0), projection->weights->dim(1)}), {1, 0, 2});
   Value* projected = b.add(b.matmul(x, outer(projection->weights)), outer(projection->bias));
-  Values inputs{b.insert_axis(projected, 2), outer(cell.inputs[Recurrent::weights]),
-                outer(cell.inputs[Recurrent::extras])};
-  for (const std::size_t i : carriers) inputs.push_back(b.reshape(initial[i], cell.outputs[1].shape()));
-  std::vector<Value>& outputs = b.node(*layer, inputs).outputs;
+  const Values inputs{b.insert_axis(projected, 2), outer(cell.inputs[Recurrent::weights]),
+                      outer(cell.inputs[Recurrent::extras])};
+  std::vector<Value>& outputs = b.node(*layer, joined(inputs, first_states)).outputs;
 
-  Values results(carriers.size());
-  for (std::size_t state = 0; state < carriers.size(); ++state)
-    results[carriers[state]] = b.reshape(&outputs[state + 1], initial[carriers[state]]->shape());
+  Values results;
+  for (Value* next : body.next) results.push_back(b.reshape(&outputs[shown(next)], next->shape()));
   for (const Value* kept : body.stacked)
     results.push_back(b.reshape(b.move_axis(outputs.data(), 1, 0), joined({count}, kept->shape())));
   return results;

@@ -6,6 +6,9 @@
 namespace legato::openvino {
 namespace {
 
+/// Writers share bytes among equal constants only, which may be of several types. More could exhaust the memory.
+constexpr Index kMostOverlap = 16;
+
 struct Spelling {
   std::string_view element_type, precision;
   Precision meaning;
@@ -122,8 +125,12 @@ std::optional<Tensor> WeightsFile::tensor(Element place, Precision precision, co
     fail("{} bytes are too few for the shape {} of {}-bit elements", stored.size(), shape.value_or(Extents()),
          precision.bits);
   const auto [copy, is_new] = copies_.try_emplace({offset, *count, precision.dtype, precision.bits, widens});
-  if (is_new) copy->second = unpacked(stored, precision, *count);
-  if (is_new && widens) copy->second = copy->second.cast(DType::f32);
+  if (is_new) {
+    copied_bytes_ += *count * precision.bits / 8;
+    require(copied_bytes_ <= kMostOverlap * (file_ ? file_->size() : 0),
+            "the constants overlap, and together are over {} times as large as the .bin file", kMostOverlap);
+    copy->second = unpacked(stored, precision, *count).cast(widens ? DType::f32 : precision.dtype);
+  }
   return shape ? copy->second.reshaped(*shape) : copy->second;
 }
 

@@ -40,6 +40,7 @@ class WeightsFile {
   ReadWeights read_;
   std::optional<Tensor> file_;
   bool was_missed_ = false;
+  Index copied_bytes_ = 0;
   /// Equal constants share their bytes in the file, and so they do here.
   std::map<std::tuple<Index, Index, DType, int, bool>, Tensor> copies_;
 };

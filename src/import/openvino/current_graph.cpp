@@ -95,13 +95,17 @@ void read_variable(Draft& draft, std::size_t position) {
 }  // namespace
 
 onnx::GraphProto read_current(Draft& draft) {
+  std::set<std::string> assigned;
+  for (const Layer& layer : draft.layers)
+    if (layer.kind == "assign") assigned.insert(variable_of(layer));
   std::vector<std::size_t> roots;
   std::vector<bool> is_only_converted(draft.layers.size(), true);  // Such weights may stay compressed.
   for (std::size_t i = 0; i < draft.layers.size(); ++i) {
     const Layer& layer = draft.layers[i];
     if (layer.kind == "parameter")
       layer.blamed([&] { draft.add_input(i, stated_output(draft, layer, "element_type", "shape")); });
-    if (layer.kind == "parameter" || layer.kind == "assign" || layer.kind == "readvalue") roots.push_back(i);
+    if (layer.kind == "parameter" || layer.kind == "assign") roots.push_back(i);
+    if (layer.kind == "readvalue" && assigned.contains(variable_of(layer))) roots.push_back(i);
     for (const auto& source : layer.sources)
       if (source && layer.kind != "convert") is_only_converted[source->layer] = false;
   }

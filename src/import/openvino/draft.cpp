@@ -231,7 +231,11 @@ void Draft::assign_state(std::size_t layer, const std::string& id) {
   onnx::NodeProto& node = add_node(layer, kDomain, {});
   require(node.inputs.size() == 1, "it has {} inputs, not one", node.inputs.size());
   node.type = "openvino.Assign";
-  if (node.outputs.empty()) node.outputs.push_back(file.claim(node.name));
+  if (node.outputs.empty()) {
+    const Endpoint from = layers[layer].source(0);
+    node.outputs.push_back(file.claim(node.name));
+    node.declared.push_back(declared(layers[from.layer], layers[from.layer].outputs[from.port]));
+  }
   own.next = node.outputs.front();
 }
 
