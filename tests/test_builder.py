@@ -4,7 +4,7 @@ import legato
 import numpy as np
 import pytest
 from harness import assert_close
-from test_ir_operators import OPSET_1_TO_3
+from test_ir_operators import FIRST_THREE_SETS
 
 
 @pytest.fixture
@@ -33,7 +33,7 @@ def test_a_model_is_built_by_name_and_knows_its_shapes(b):
 
 def test_it_offers_opset_1_to_3():
     spelled_otherwise = {"Parameter", "Constant", "Result", "ReadValue", "Assign"}
-    assert {name.lower() for name in set(OPSET_1_TO_3) - spelled_otherwise} <= set(
+    assert {name.lower() for name in set(FIRST_THREE_SETS.split()) - spelled_otherwise} <= set(
         map(str.lower, legato.ModelBuilder.operators())
     )
 

@@ -24,7 +24,7 @@ def net():
         (None, "No such file"),
         (b"", "not an ONNX model: it is empty"),
         (b"RIFF$\x00\x00\x00WAVEfmt ", "not an ONNX model"),
-        (b"<!DOCTYPE html><html></html>", "not an ONNX model"),
+        (b"<!DOCTYPE html><html></html>", "no OpenVINO IR: its root is <html>"),
         (b"version https://git-lfs.github.com/spec/v1\n", "Git LFS pointer"),
     ],
 )

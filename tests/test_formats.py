@@ -125,3 +125,18 @@ def test_a_first_axis_that_is_no_batch_cannot_shrink(build):
     program = legato.compile(net.model(build(net, net.input(4, 6))))
     with pytest.raises(legato.Error, match=r"must be float32\[4, 6\], not float32\[2, 6\]"):
         program.run([net.feeds["x0"][:2]])
+
+
+def test_a_smaller_batch_takes_its_own_path():
+    net = Net()
+    x = net.input(4, 1, 3)
+    model, one = net.model(net.Softmax(net.Squeeze(x), axis=0), {x: ["batch", 1, 3]}), {x: net.feeds[x][:1]}
+    assert_close(legato.compile(model, shapes={x: (4, 1, 3)}).run(one), legato.compile(model).run(one), 3)
+
+
+def test_a_smaller_batch_passes_a_flattening_reshape():
+    net = Net()
+    x = net.input(4, 2, 3)
+    y = net.MatMul(net.Reshape(x, [4, -1]), net.random(6, 5))
+    program = legato.compile(net.model(y))
+    assert_close(program.run([net.feeds[x][:2]]), {y: program.run(net.feeds)[y][:2]}, 6)

@@ -319,7 +319,7 @@ def test_a_reset_drops_the_sequence_and_a_short_one_has_no_tail():
     stream.reset()
     assert np.array_equal(stream.run([np.concatenate([x, x])])[y][1:], first)
     stream.reset()
-    assert stream.finish()[y].shape == (1, 16, 0)
+    assert stream.finish()[y].size == 0
     stream.run([x[..., :1]])
     assert stream.finish()[y].shape == (1, 16, 0)
     assert list(stream.state) == []
@@ -375,3 +375,67 @@ def test_a_model_that_cannot_stream_is_refused_with_the_node_and_the_reason(buil
 def test_a_wrong_time_axis(time_axis, message):
     with pytest.raises(legato.Error, match=message):
         legato.compile(look_ahead()[1], time_axis=time_axis)
+
+
+def negated_if(net, x, is_so):
+    branches = {"then_branch": net.Neg, "else_branch": net.Identity}
+    condition = is_so(net.Gather(net.Shape(x), np.int64(2)))
+    return net.If(condition, **{name: net.subgraph([], lambda f=f: [f(x)]) for name, f in branches.items()})
+
+
+def padded_up_to(net, x, length):
+    missing = net.Max(net.Sub([length], net.Slice(net.Shape(x), [2], [3])), [0])
+    return net.Pad(x, net.Concat([0, 0], missing, [0, 0, 0], axis=0))
+
+
+@pytest.mark.parametrize(
+    "build", [lambda net, x, limit: negated_if(net, x, lambda t: net.Less(t, np.int64(limit))), padded_up_to]
+)
+def test_a_model_with_another_way_for_short_sequences(build):
+    net = Net()
+    x = net.input(1, 4, 30)
+    stream = check_streamed(net, build(net, x, 10)).stream()
+    stream.run([net.feeds[x][..., :5]])
+    with pytest.raises(legato.Error, match="treats a sequence of 5 frames in another way"):
+        stream.finish()
+    with pytest.raises(legato.Error, match=r"cannot stream: it treats a sequence of \d+ frames in another way"):
+        legato.compile(open_model(net, build(net, x, 5000), {x: 2}), time_axis={x: 2})
+
+
+def test_a_reshape_that_moves_time_in_what_was_broadcast_along_it():
+    net = Net()
+    x = net.input(1, 4, 30)
+    rows = net.Expand(net.random(1, 1, 4), net.Concat([1], net.Slice(net.Shape(x), [2], [3]), [4], axis=0))
+    with pytest.raises(legato.Error, match="cannot stream"):
+        legato.compile(open_model(net, net.Add(x, net.Reshape(rows, net.Shape(x))), {x: 2}), time_axis={x: 2})
+
+
+@pytest.mark.parametrize(("exported", "shape"), [(2, [1, 1, 4]), (8, [1, 4, -1]), (8, [1, -1, 4])])
+def test_time_is_found_in_a_fixed_reshape(exported, shape):
+    net = Net()
+    x = net.input(1, 4, exported)
+    y = net.Reshape(net.Transpose(conv(net, x, 4, 2, strides=[2]), perm=[0, 2, 1]), shape)
+    program = legato.compile(net.model(y), time_axis={x: 2})
+    twice = program.stream().run([np.tile(net.feeds[x], 2)])
+    assert_close(twice, {y: np.tile(run_onnxruntime(net.model(y), net.feeds)[y], (2, 1))}, 8)
+
+
+def test_finishing_before_any_frame_is_no_step():
+    net = Net()
+    x, count = net.input(1, 4, 9), net.feed(np.zeros(1, np.float32), "count")
+    y, later = net.Pad(conv(net, net.Add(x, count), 4, 3), [0, 0, 1, 0, 0, 1], mode="reflect"), net.Add(count, 1.0)
+    stream = legato.compile(open_model(net, [y, later], {x: 2}), time_axis={x: 2}, state={count: later}).stream()
+    stream.run([net.feeds[x][..., :2]])
+    assert [stream.finish()[y].shape for _ in range(3)] == [(1, 4, 0)] * 3
+    assert stream.state[count] == [1]
+
+
+def test_a_snapshot_is_for_the_same_outputs_and_formats():
+    net = Net()
+    x = net.input(1, 4, 9)
+    first, second = conv(net, net.Relu(x), 4, 3), conv(net, net.Tanh(x), 4, 3)
+    model = legato.load(open_model(net, [first, second], {x: 2}))
+    snapshot = legato.compile(model.with_outputs([first]), time_axis={x: 2}).stream().snapshot()
+    for output, formats in [(second, {}), (first, {x: legato.Format(mean=[1])})]:
+        with pytest.raises(legato.Error, match="snapshot"):
+            legato.compile(model.with_outputs([output]), time_axis={x: 2}, formats=formats).stream(snapshot)

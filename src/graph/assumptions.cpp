@@ -21,15 +21,23 @@ Extents symbol_values(const TensorView& input) {
 Index Assumptions::ask(const Dim& expression, bool is_condition) {
   if (expression.is_constant()) return expression.value();
   require(!is_late(expression), "it needs a size that depends on tensor data to be known beforehand");
-  if (is_timed(expression)) {
+  if (endless_symbol_ == expression.last_symbol()) {
     const Pace pace(expression, expression.last_symbol());
     require(pace.growth() == 0 && pace.period() == 1,
             "it cannot stream: what it does depends on the length of the whole sequence");
-    return pace(0);
+    return endless_guards_.emplace_back(Guard{expression, pace(0)}).value;
   }
   const auto known = std::ranges::find(guards_, expression, &Guard::expression);
   if (known != guards_.end()) return known->value;
   return guards_.emplace_back(Guard{expression, answer_(expression, is_condition)}).value;
+}
+
+std::optional<Index> Assumptions::as_exported(const Dim& size) const {
+  if (size.is_constant()) return size.value();
+  if (!is_baked(size) || size.first_symbol() != size.last_symbol()) return {};
+  Symbols symbols;
+  symbols.set(size.last_symbol(), baked_.value().value);
+  return size.evaluate(symbols);
 }
 
 Tensor Assumptions::read(const op::Input& input) {

@@ -22,13 +22,13 @@ class Assumptions {
   /// Symbols from `first_late` on are for what only a run can tell.
   Assumptions(Answer answer, int first_late) : answer_(std::move(answer)), first_late_(first_late), next_(first_late) {}
 
-  /// Questions about this length, the highest of the symbols, get the answer for any long sequence and leave no guard.
-  void take_as_endless(const Dim& time, bool was_exported_at_one_length) {
-    time_symbol_ = time.last_symbol();
-    has_baked_time_ = was_exported_at_one_length;
-  }
-  /// Whether a size runs along time, for which the file's own shapes hold a number.
-  bool is_baked(const Dim& size) const { return has_baked_time_ && is_timed(size); }
+  /// Questions about this length, the highest of the symbols, get the answer for any long sequence, and a guard apart.
+  void take_as_endless(const Dim& time) { endless_symbol_ = time.last_symbol(); }
+  /// The file's own shapes hold this number for that length.
+  void take_as_baked(const Dim& time, Index length) { baked_ = {time, length}; }
+  bool is_baked(const Dim& size) const { return baked_ && baked_->expression.last_symbol() == size.last_symbol(); }
+  /// A size at the length that the file was exported at, unless something else is open in it.
+  std::optional<Index> as_exported(const Dim& size) const;
 
   bool holds(const Dim& condition) { return ask(condition, true) != 0; }
   Index fix(const Dim& size) { return ask(size, false); }
@@ -46,18 +46,18 @@ class Assumptions {
   std::map<int, Tensor>* initial_states = nullptr;
 
   const std::vector<Guard>& guards() const { return guards_; }
+  const std::vector<Guard>& endless_guards() const { return endless_guards_; }
 
  private:
-  bool is_timed(const Dim& size) const { return time_symbol_ == size.last_symbol(); }
   Index ask(const Dim& expression, bool is_condition);
   Tensor read(const op::Input& input);
 
   Answer answer_;
   int first_late_, next_;
   Index unrolling_left_ = 2048;
-  std::vector<Guard> guards_;
-  std::optional<int> time_symbol_;
-  bool has_baked_time_ = false;
+  std::vector<Guard> guards_, endless_guards_;
+  std::optional<int> endless_symbol_;
+  std::optional<Guard> baked_;
 };
 
 /// The most elements of an input that a graph or a plan can be specialised on.

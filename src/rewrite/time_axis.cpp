@@ -5,7 +5,8 @@
 
 namespace legato {
 
-Streamed stream_along_time(Graph whole, const Dim& length, int first_free_symbol) {
+Streamed stream_along_time(Graph whole, std::span<const Assumptions::Guard> guards, const Dim& length,
+                           int first_free_symbol) {
   std::vector<op::Input> inputs;  // Before the unused ones are pruned.
   for (const Node* node : whole.nodes())
     if (const auto* input = op_as<op::Input>(node->op)) inputs.push_back(*input);
@@ -30,6 +31,17 @@ Streamed stream_along_time(Graph whole, const Dim& length, int first_free_symbol
     result.time_axes.push_back(runs ? std::optional(output.axis) : std::nullopt);
     const Timeline::Clock& clock = result.timeline.clock(output.clock);
     if (runs) result.delay = std::max({result.delay, clock.starts_at - 1, clock.pace.reaches(1) - 1});
+  }
+
+  // What the model does for the very shortest sequences alone is left to their finish.
+  constexpr Index kShort = 64;
+  for (const Assumptions::Guard& guard : guards) result.timeline.assume(guard);
+  for (Index frames = kShort + 2 * (result.timeline.settled() + result.timeline.period()); frames < kMaxOpenAxis;
+       frames *= 2) {
+    Symbols symbols;
+    symbols.set(length.last_symbol(), frames);
+    require(result.timeline.is_usual(symbols),
+            "it cannot stream: it treats a sequence of {} frames in another way than a longer one", frames);
   }
   return result;
 }

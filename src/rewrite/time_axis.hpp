@@ -20,6 +20,7 @@ struct Streamed {
 
 /// `length` is the sequence's, and the highest of the graph's symbols. Throws, naming the node and
 /// the reason, if an output depends on frames without bound or the graph cannot show that it does not.
-Streamed stream_along_time(Graph whole, const Dim& length, int first_free_symbol);
+Streamed stream_along_time(Graph whole, std::span<const Assumptions::Guard> guards, const Dim& length,
+                           int first_free_symbol);
 
 }  // namespace legato

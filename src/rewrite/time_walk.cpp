@@ -178,7 +178,8 @@ bool TimeWalk::walk(const op::Reshape& reshape) {
   const auto axis = time_axis(reshape.shape);
   require(axis.has_value(), "it gives the time axis a fixed length");
   const Value* x = node_->inputs[0];
-  if (input(0).kind == Track::flat && reshape.shape[*axis] == x->dim(input(0).axis)) {
+  if (input(0).kind == Track::flat && reshape.shape[*axis] == x->dim(input(0).axis) &&
+      product(part(reshape.shape, 0, *axis)) == product(part(x->shape(), 0, input(0).axis))) {
     track(node_->outputs.data()) = {Track::flat, b.reshape(input(0).value, with_length(reshape.shape, *axis, 1)),
                                     *axis};
     return true;
@@ -240,6 +241,7 @@ Index TimeWalk::settled(const Dim& size, std::string_view what) {
           what);
   const Pace& pace = pace_of(size);
   require(pace.growth() == 0 && pace.period() == 1, "its {} depends on the length of the whole sequence", what);
+  timeline.assume({size, pace(0)});
   return pace(0);
 }
 
@@ -281,8 +283,10 @@ Value* TimeWalk::fixed(std::size_t i) {
   return input(i).value;
 }
 
-void TimeWalk::require_before_the_end(const Track& own) {
-  if (own.kind == Track::ending) fail("it needs what {} gives only once the sequence has ended", own.origin->name);
+void TimeWalk::require_before_the_end(const Track& own) const {
+  if (own.kind != Track::ending) return;
+  require(own.origin->name != node_->name, "it depends on the length of the whole sequence");
+  fail("it needs what {} gives only once the sequence has ended", own.origin->name);
 }
 
 bool TimeWalk::define(Value* value, int axis, int clock, const Dim& outer) {

@@ -90,7 +90,7 @@ class TimeWalk {
   Track& running(const Value* value);
   /// Whether an input's time is along `axis`, which the operator then works along.
   bool works_along(int axis, std::size_t i = 0);
-  static void require_before_the_end(const Track& own);
+  void require_before_the_end(const Track& own) const;
   Value* fixed(std::size_t i);
   bool define(Value* value, int axis, int clock, const Dim& outer = 1);
   bool define_ending(Value* value, std::size_t output = 0);

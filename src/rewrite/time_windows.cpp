@@ -66,6 +66,7 @@ bool TimeWalk::walk(const op::Pad& pad) {
   const auto frames_behind = [&](Index padding) { return pad.mode == op::Pad::reflect ? padding + 1 : 1; };
 
   Timeline::Reader reader{.from = input(0).clock, .offset = -before};
+  if (copies) timeline.need_frames(reader.from);
   const Index starts_at = copies && before > 0 ? timeline.clock(reader.from).pace.reaches(frames_behind(before)) : 0;
   reader.to = clock_after(reader, node_->outputs[0].dim(pad.axis), starts_at);
   const Dim count = timeline.count(reader.to);

@@ -68,11 +68,20 @@ void Timeline::time_step(Index position, Index frames, Extents& values) const {
   time(position, [&](int clock) { return clocks_[clock].ready(position + frames); }, values);
 }
 
+bool Timeline::is_usual(Symbols& symbols) const {
+  return std::ranges::all_of(guards_,
+                             [&](const auto& guard) { return guard.expression.evaluate(symbols) == guard.value; });
+}
+
 void Timeline::time_finish(Index position, Symbols& symbols, Extents& values) const {
   Extents totals;
   for (const Clock& clock : clocks_) totals.push_back(clock.total.evaluate(symbols));
   // A sequence that is too short for the model has no tail.
-  const bool has_tail = position > 0 && std::ranges::min(totals) >= 0;
+  const bool has_tail =
+      std::ranges::min(totals) >= 0 && std::ranges::all_of(needed_, [&](int clock) { return totals[clock] > 0; });
+  require(std::ranges::min(totals) <= 0 || is_usual(symbols),
+          "the model treats a sequence of {} frames in another way than the long one that it was streamed as",
+          position);
   for (const auto& [first, second, node] : meetings_) {
     require(!has_tail || totals[first] == totals[second],
             "a sequence of {} frames does not fit the model: {} would get {} frames from one side and {} from another",

@@ -3,6 +3,7 @@
 
 #include <variant>
 
+#include "graph/assumptions.hpp"
 #include "graph/pace.hpp"
 
 namespace legato {
@@ -49,6 +50,11 @@ class Timeline {
   Stretch add(const Reader& reader);
   /// A node needs two clocks to have the same total.
   void meet(int first, int second, const std::string& node) { meetings_.push_back({first, second, node}); }
+  /// A node has no result unless a clock has frames.
+  void need_frames(int clock) { needed_.push_back(clock); }
+  /// The graph is right only for sequences that pass this guard, as all long ones do.
+  void assume(const Assumptions::Guard& guard) { guards_.push_back(guard); }
+  bool is_usual(Symbols& symbols) const;
 
   /// The values of the symbols, for a call that takes the input from `position` on by `frames`.
   void time_step(Index position, Index frames, Extents& values) const;
@@ -82,6 +88,8 @@ class Timeline {
   std::vector<Dim> counts_;
   std::vector<std::variant<Count, IsFirst, Reader>> entries_;  // In the order of their symbols.
   std::vector<Meeting> meetings_;
+  std::vector<int> needed_;
+  std::vector<Assumptions::Guard> guards_;
   int first_symbol_, symbol_count_ = 0;
   Index settled_ = 1, period_ = 1;
 };

@@ -54,6 +54,7 @@ Engine::Engine(const Model& model, const Options& options, const Engine* full)
       mutex_(full ? full->mutex_ : own_mutex_),
       // Chunks that a stride does not divide take their plans in turn.
       bindings_(signature_.time() ? 256 : 32) {
+  signature_.is_time_endless = full == nullptr;
   std::optional<Trace> trace = signature_.probe();
   const bool has_one_variant = trace && trace->guards.empty();
   const bool streams = signature_.time() && !full;

@@ -7,12 +7,15 @@ namespace {
 
 /// A file with a fixed batch may rest on it anywhere. It does not if it could stream along that axis with nothing to
 /// remember.
-void require_independent_items(const Model& model, const Options& options) {
+void require_independent_items(const Model& model, const Options& options, Index batch) {
   const Signature signature(model.source(), options);
   auto trace = signature.probe();
   if (!trace) fail("what it does depends on the inputs' values");
-  const Streamed streamed =
-      stream_along_time(std::move(trace->graph), signature.time().value(), signature.stream_symbol() + 1);
+  const Streamed streamed = stream_along_time(std::move(trace->graph), trace->endless_guards, signature.time().value(),
+                                              signature.stream_symbol() + 1);
+  Symbols full;
+  full.set(signature.time().value().last_symbol(), batch);
+  require(streamed.timeline.is_usual(full), "what it does depends on the batch");
   require(streamed.timeline.has_one_clock() && streamed.kept.size() == signature.inputs.size() &&
               !contains(streamed.time_axes, std::nullopt),
           "its items depend on each other");
@@ -31,10 +34,10 @@ const Engine& Engine::smaller_batches(const TensorView& first) const {
     const Port& declared = model_.inputs()[find_port(model_.inputs(), leader.name, "input")];
     const auto format = options.formats.find(leader.name);
     const Port held = format == options.formats.end() ? declared : as_held(declared, format->second);
-    if (!held.shape || (*held.shape)[0].size) require_independent_items(model_, options);
+    if (!held.shape || (*held.shape)[0].size) require_independent_items(model_, options, batch_);
     smaller_ = std::make_unique<const Engine>(model_, options, this);
   } catch (const Error&) {
-    fail("input '{}' must be {}, not {}: the model does not treat its first axis as a batch", signature_.inputs[0].name,
+    fail("input '{}' must be {}, not {}: the file may rest on the length of its first axis", signature_.inputs[0].name,
          to_string(signature_.inputs[0]), first);
   }
   return *smaller_;

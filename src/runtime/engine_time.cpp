@@ -6,8 +6,8 @@ namespace legato::detail {
 void Engine::stream_along_time(std::optional<Trace> trace) {
   if (!trace)
     fail("it cannot stream, since what it does depends on the inputs' shapes or values; give those when compiling");
-  streamed_ = std::make_unique<Streamed>(
-      legato::stream_along_time(std::move(trace->graph), signature_.time().value(), signature_.stream_symbol() + 1));
+  streamed_ = std::make_unique<Streamed>(legato::stream_along_time(
+      std::move(trace->graph), trace->endless_guards, signature_.time().value(), signature_.stream_symbol() + 1));
   for (const Type& type : streamed_->kept) sizings_.push_back({type, {}});
 
   signature_.final_outputs = std::exchange(signature_.outputs, {});

@@ -213,6 +213,16 @@ void Scratch::finish(StreamState& stream, OutputSink& sink) {
   const Claim claim(stream);
   const auto& time = signature.time();
   if (!time) return;
+  if (stream.position() == 0) {
+    // No sequence has begun, so this is no step of the model.
+    for (std::size_t i = 0; const Port& port : signature.final_outputs) {
+      Extents shape;
+      for (const Axis& axis : port.shape.value()) shape.push_back(axis.size.value_or(0));
+      std::fill_n(static_cast<std::byte*>(sink.place(i++, port.dtype, shape)),
+                  element_count(shape) * size_of(port.dtype), std::byte{});
+    }
+    return stream.reset_from(signature.states.size());
+  }
 
   std::vector<Tensor> kept;
   for (std::size_t i = 0; i < signature.inputs.size(); ++i) kept.push_back(stream.read(signature.states.size() + i));

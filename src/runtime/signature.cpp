@@ -124,7 +124,7 @@ Signature::Signature(std::shared_ptr<const detail::Source> source, const Options
     port = held(port);
     const auto time_axis = options.time_axis.find(port.name);
     const bool has_time = time_axis != options.time_axis.end() && (port.shape || options.shapes.contains(port.name));
-    if (has_time && port.shape) was_exported_at_one_length_ |= open_time_axis(port, time_axis->second) > 1;
+    if (has_time && port.shape) exported_length_ = std::max(exported_length_, open_time_axis(port, time_axis->second).value_or(0));
     if (const auto shape = options.shapes.find(port.name); shape != options.shapes.end())
       port = with_shape(port, shape->second);
     if (has_time) open_time_axis(port, time_axis->second);  // A chunk's shape does not bind the others.
@@ -193,6 +193,15 @@ std::uint64_t Signature::fingerprint() const {
     add(state.name + '=' + std::ranges::find(pairs_, state.name, &StatePair::input)->output);
   for (const Port& input : inputs)
     if (input.time_axis) add(fmt::format("{}:{}", input.name, *input.time_axis));
+  if (!time_) return hash;
+  // These decide which histories a stream keeps, and what is in them.
+  for (const Port& output : source_->outputs) add(output.name);
+  for (const auto& [name, format] : formats_) {
+    add(fmt::format("{}:{}:{}:{}", name, format.dtype ? fmt::to_string(*format.dtype) : "", format.layout,
+                    format.model_layout));
+    for (const auto* numbers : {&format.mean, &format.scale})
+      hash = hash_bytes(std::as_bytes(std::span(*numbers)), hash);
+  }
   return hash;
 }
 
@@ -222,7 +231,8 @@ Trace Signature::trace(const Assumptions::Answer& answer) const {
   Trace trace;
   Assumptions assumptions(answer, stream_symbol() + 1);
   if (preloads_states) assumptions.initial_states = &trace.initial_states;
-  if (time_) assumptions.take_as_endless(*time_, was_exported_at_one_length_);
+  if (time_ && is_time_endless) assumptions.take_as_endless(*time_);
+  if (time_ && exported_length_ > 1) assumptions.take_as_baked(*time_, exported_length_);
   Values arguments(model_inputs_.size());
   Builder b(trace.graph);
   const auto formatted = [&](const std::string& name, Value* value, const auto& convert) {
@@ -256,6 +266,7 @@ Trace Signature::trace(const Assumptions::Answer& answer) const {
 
   const Values results = source_->build(trace.graph, arguments, assumptions);
   trace.guards = assumptions.guards();
+  trace.endless_guards = assumptions.endless_guards();
   const auto result = [&](const std::string& name) { return results[find_port(model_outputs_, name, "output")]; };
   for (const Port& port : outputs) {
     Value* value = result(port.name);

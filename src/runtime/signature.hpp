@@ -8,6 +8,7 @@ namespace legato {
 struct Trace {
   Graph graph;
   std::vector<Assumptions::Guard> guards;
+  std::vector<Assumptions::Guard> endless_guards{};
   std::size_t name_guards = 0;             ///< The first guards only say that axes of one name are equal.
   std::map<int, Tensor> initial_states{};  ///< Those that are constants, and not zeros.
 };
@@ -22,6 +23,8 @@ class Signature {
   std::vector<Port> final_outputs;  ///< Of `Stream::finish`.
   /// Whether streams start their states as `Trace::initial_states` says. If not, graphs ask whether a state is fresh.
   bool preloads_states = true;
+  /// Whether graphs must serve a sequence of any length. If not, they ask about it like about any other.
+  bool is_time_endless = true;
 
   const detail::Source& source() const { return *source_; }
   /// Tells apart programs whose streams could not carry on from each other's states.
@@ -77,7 +80,7 @@ class Signature {
   int symbol_count_ = 0;
   int first_fresh_symbol_ = 0, first_state_symbol_ = 0, end_of_state_symbols_ = 0;
   std::optional<Dim> time_;
-  bool was_exported_at_one_length_ = false;
+  Index exported_length_ = 0;  // Along time, if the file fixes it.
 };
 
 /// The position of the port with this name. `kind` is "input", "output" or "state".

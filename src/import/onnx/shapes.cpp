@@ -49,15 +49,42 @@ Value* shape(Call& n) {
   return n.sizes(part(n[0]->shape(), start, std::max(start, position(n.integer("end", rank)))));
 }
 
-/// In a file that was exported at one length, the axis of a fixed shape at which the input's time begins.
-std::optional<std::size_t> baked_time_axis(Call& n, const Shape& target) {
-  const Shape& given = n[0]->shape();
-  const auto time = std::ranges::find_if(given, [&](const Dim& dim) { return n.assumptions().is_baked(dim); });
-  const Dim outside = product(std::span(given.begin(), time));
-  if (time == given.end() || !outside.is_constant() || !product(target).is_constant()) return {};
-  for (std::size_t axis = 0; axis < target.size(); ++axis)
-    if (product(std::span(target).first(axis + 1)).value() > outside.value()) return axis;
-  return {};
+/// In a file that was exported at one length, gives a shape's time axis the part of the one that is inferred.
+void open_baked_time(Call& n, Shape& target, std::optional<std::size_t>& inferred) {
+  const Assumptions& known = n.assumptions();
+  const Shape& open = n[0]->shape();
+  const auto time = std::ranges::find_if(open, [&](const Dim& dim) { return known.is_baked(dim); }) - open.begin();
+  if (time == std::ssize(open) || !product(target).is_constant() || product(target) == 0) return;
+  Shape given;
+  for (const Dim& dim : open) {
+    const auto exported = known.as_exported(dim);
+    if (!exported) return;
+    given.push_back(*exported);
+  }
+  Shape wanted = target;
+  if (inferred) wanted[*inferred] = floor_div(product(given), product(target));
+
+  // Time begins after the axes that hold what lies outside it, and perhaps after some of length 1.
+  const Index outside = product(part(given, 0, time)).value();
+  const auto boundary = [&](const Shape& shape) {
+    Index first = 0;
+    while (first < std::ssize(shape) && product(part(shape, 0, first)).value() < outside) ++first;
+    Index last = first;
+    while (last < std::ssize(shape) && shape[last] == 1) ++last;
+    return std::pair(first, last);
+  };
+  const auto [first, last] = boundary(wanted);
+  Index axis = product(part(wanted, 0, first)).value() > outside ? first - 1 : last;
+  if (given[time] == 1) {
+    if (inferred) return;
+    const auto [own_first, own_last] = boundary(given);
+    require(own_last - own_first == last - first,
+            "it cannot stream: it was exported with one frame, which leaves in doubt where time is in {}", wanted);
+    axis = first + time - own_first;
+  }
+  if (axis == std::ssize(wanted) || (inferred && wanted[axis] != given[time])) return;
+  target = wanted;
+  target[inferred.emplace(axis)] = 1;
 }
 
 Value* reshape(Call& n) {
@@ -75,7 +102,7 @@ Value* reshape(Call& n) {
       target[i] = 1;
     }
   }
-  if (const auto axis = baked_time_axis(n, target); axis && !inferred) target[inferred.emplace(*axis)] = 1;
+  open_baked_time(n, target, inferred);
   if (inferred) target[*inferred] = floor_div(product(n[0]->shape()), product(target));
   return n.reshape(n[0], target);
 }
