@@ -77,7 +77,7 @@ def test_a_model_whose_only_sink_is_a_state(b):
         (lambda b, x: b.Blend(x), "there is no operator 'Blend'"),
         (lambda b, x: b.MatMul(x, x, name="square"), r"node 'square' \(MatMul\): cannot multiply float32\[2, 3\] by"),
         (lambda b, x: b.Add(x, np.int32([1])), "element types"),
-        (lambda b, x: b.Add(x), "input 1 is missing"),
+        (lambda b, x: b.Add(x), "it takes 2 inputs, not 1"),
         (lambda b, x: b.Relu(x, slope=0.1), "attribute 'slope' is not supported"),
         (lambda b, x: b.Softmax(x, axis="last"), "attribute 'axis' holds 'last', which is not an integer"),
         (lambda b, x: b.Relu(x, name="x"), "the name 'x' is empty or taken"),
