@@ -52,6 +52,11 @@ legato_fetch(xxhash 0.8.3 CONDA xxhash
   SHA256 aae608dfe8213dfd05d909a57718ef82f30722c392344583d3f39050c7f29a80)
 legato_dependency(xxhash INCLUDE "${xxhash_DIR}" "${xxhash_DIR}/include" DEFINE XXH_INLINE_ALL)
 
+legato_fetch(json 3.12.0 CONDA nlohmann_json
+  URL https://github.com/nlohmann/json/releases/download/v3.12.0/json.tar.xz
+  SHA256 42f6e95cad6ec532fd372391373363b62a14af6d771056dbfc86160e6dfff7aa)
+legato_dependency(json INCLUDE "${json_DIR}/include")
+
 legato_fetch(pugixml 1.13 APT_SOURCE pugixml
   URL https://github.com/zeux/pugixml/archive/v1.13.tar.gz
   SHA256 5c5ad5d7caeb791420408042a7d88c2c6180781bf218feca259fd9d840a888e1)

@@ -214,6 +214,12 @@ void define_program(nb::module_& m) {
             return call(self, feeds, [&](const Inputs& inputs, OutputSink& sink) { self.program.run(inputs, sink); });
           },
           "inputs"_a)
+      .def(
+          "run_async",
+          [](nb::handle self, nb::handle feeds) {
+            return nb::module_::import_("legato._requests").attr("submit")(self, feeds);
+          },
+          "inputs"_a)
       .def("run_streams", run_streams, "streams"_a, "inputs"_a);
   m.def("compile_model", [](const Model& model, const Options& options) {
     return PyProgram([&] {
@@ -221,6 +227,23 @@ void define_program(nb::module_& m) {
       return compile(model, options);
     }());
   });
+}
+
+void define_profiler(nb::module_& m) {
+  nb::class_<StepProfile>(m, "StepProfile")
+      .def_ro("node", &StepProfile::node)
+      .def_ro("kernel", &StepProfile::kernel)
+      .def_ro("seconds", &StepProfile::seconds)
+      .def_ro("multiply_adds", &StepProfile::multiply_adds)
+      .def_ro("bytes", &StepProfile::bytes)
+      .def_ro("share_of_ceiling", &StepProfile::share_of_ceiling);
+  nb::class_<Profiler>(m, "Profiler")
+      .def(nb::init<>())
+      .def("__enter__", [](nb::handle self) { return self; })
+      .def("__exit__", [](const Profiler& self, const nb::args&) { self.stop(); })
+      .def("stop", &Profiler::stop)
+      .def_prop_ro("steps", &Profiler::steps)
+      .def("trace", &Profiler::trace);
 }
 
 /// Names in a damaged file need not be UTF-8, and messages quote them.
@@ -249,9 +272,11 @@ NB_MODULE(_core, m) {
   define_models(m);
   define_stream(m);
   define_program(m);
+  define_profiler(m);
   m.attr("version") = legato::version();
   m.def("devices", legato::devices);
   m.def("device_options", legato::device_options, "device"_a);
   m.def("operators", legato::operators);
   m.def("cpu_targets", legato::cpu_targets);
+  m.def("available_threads", legato::available_threads);
 }

@@ -29,8 +29,8 @@ target_include_directories(legato PUBLIC "${PROJECT_SOURCE_DIR}/include" PRIVATE
 target_compile_features(legato PUBLIC cxx_std_20)
 target_compile_definitions(legato PRIVATE LEGATO_VERSION="${PROJECT_VERSION}")
 find_package(Threads REQUIRED)
-target_link_libraries(legato PRIVATE deps::fmt deps::protozero deps::pugixml deps::xxhash Threads::Threads
-                      ${CMAKE_DL_LIBS} legato_warnings)
+target_link_libraries(legato PRIVATE deps::fmt deps::highway deps::json deps::protozero deps::pugixml deps::xxhash
+                      Threads::Threads ${CMAKE_DL_LIBS} legato_warnings)
 # What a device's plug-in builds on.
 add_library(legato_device INTERFACE)
 add_library(legato::device ALIAS legato_device)

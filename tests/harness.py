@@ -9,16 +9,17 @@ from onnx import helper, numpy_helper
 
 import bench  # noqa: F401  (turns ONNX Runtime's telemetry off)
 
-# Every way there is to run a model, as (device, instruction set).
+# Every way to run a model, as (device, instruction set). The eager ones treat small layers as they would large ones.
 BACKENDS = [(device, "") for device in legato.devices() if device not in ("cpu", "reference")]
-BACKENDS += [("cpu", target) for target in legato.cpu_targets()]
+BACKENDS += [("cpu", target + eager) for eager in ("", " eager") for target in legato.cpu_targets()]
 
 LAYOUTS = ("dense", "reversed axes", "channels last", "strided", "pieces")
 
 
 def compile_for(backend, model, **options):
     device, target = backend
-    return legato.compile(model, device, device_options={"target": target} if target else {}, **options)
+    chosen = dict(zip(("target", "algorithms"), target.split(), strict=False))
+    return legato.compile(model, device, device_options=chosen, **options)
 
 
 @dataclass

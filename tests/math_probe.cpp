@@ -31,6 +31,7 @@ const MathProbe math_probe = {
     .sigmoid = apply<math::sigmoid>,
     .erf = apply<math::erf>,
     .erfc = apply<math::erfc>,
+    .gelu = apply<math::gelu>,
     .softplus = apply<math::softplus>,
     .sin = apply<math::sin>,
     .cos = apply<math::cos>,

@@ -10,7 +10,7 @@ struct MathProbe {
   using Unary = void (*)(std::span<float> result, std::span<const float> x);
   using Binary = void (*)(std::span<float> result, std::span<const float> x, std::span<const float> y);
 
-  Unary exp, expm1, log, tanh, sigmoid, erf, erfc, softplus, sin, cos;
+  Unary exp, expm1, log, tanh, sigmoid, erf, erfc, gelu, softplus, sin, cos;
   Binary pow;
 };
 

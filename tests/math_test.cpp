@@ -145,6 +145,19 @@ TEST_P(UnaryMath, MatchesLibmOverTheWholeRange) {
   }
 }
 
+TEST(Math, GeluKeepsItsTail) {
+  std::vector<float> arguments = whole_range();
+  std::erase_if(arguments, [](float x) { return !(x > -12.9f) || std::abs(x) < 1e-37f; });
+  for (const std::string& target : cpu_targets()) {
+    const std::vector<float> results = evaluate(probe_of(target).gelu, arguments);
+    for (size_t i = 0; i < arguments.size(); ++i) {
+      const double x = arguments[i];
+      ASSERT_LE(ulp_error(results[i], x * std::erfc(-x / std::sqrt(2.0)) / 2), 16 + (x < 0 ? x * x : 0))
+          << target << ": " << x;
+    }
+  }
+}
+
 TEST_P(UnaryMath, IgnoresNeighbouringLanes) {
   const std::vector<float> arguments = bit_patterns(1'000'003);
   std::vector<float> beside_extremes = arguments;

@@ -42,6 +42,7 @@ FITS = [
     Fit("sigmoid", odd(lambda r: math.tanh(r / 2)), 0.5, (0, HALF_LN2**2), 1, 1),
     Fit("erf", odd(math.erf), 2 / math.sqrt(math.pi), (0, 15), 5, 5),
     Fit("erfc", lambda x: math.erfc(x) * math.exp(x * x), 1, (0, 9.5), 4, 5),
+    Fit("gelu", lambda x: math.erfc(x / math.sqrt(2)) / 2 * math.exp(x * x / 2), 0.5, (0, 13.2), 3, 4),
     Fit("softplus", lambda u: math.log1p(u) / u, 1, (0, 1), 3, 3),
     Fit("sin", odd(math.sin), 1, (0, QUARTER_PI**2), 3),
     Fit("cos", lambda square: math.cos(math.sqrt(square)), 1, (0, QUARTER_PI**2), 3),

@@ -2,7 +2,10 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
+#include <future>
 #include <initializer_list>
+#include <legato/profiler.hpp>
 #include <legato/tensor.hpp>
 #include <map>
 #include <memory>
@@ -34,6 +37,9 @@ std::vector<std::string> operators();
 /// The instruction sets that the `cpu` device can use here, best first. It takes the first, or the
 /// one that the environment variable LEGATO_CPU_TARGET names when a model is compiled.
 std::vector<std::string> cpu_targets();
+
+/// The cores that the affinity mask and the control group's quota leave to this process.
+int available_threads();
 
 /// One axis of an input, output or state.
 struct Axis {
@@ -281,6 +287,11 @@ class Program {
   Outputs run(const Inputs& inputs) const;
   void run(const Inputs& inputs, std::span<const OutputBuffer> outputs, Workspace* workspace = nullptr) const;
   void run(const Inputs& inputs, OutputSink& outputs, Workspace* workspace = nullptr) const;
+
+  /// Copies the inputs, and runs on another thread. Many such requests at once take a core each.
+  std::future<Outputs> run_async(const Inputs& inputs) const;
+  /// Likewise, and then calls `done` on that thread, with a future that is ready. It must not throw.
+  void run_async(const Inputs& inputs, std::function<void(std::future<Outputs>)> done) const;
 
   /// Advances each of the streams by one step. Axis 0 of every input and output is the stream.
   Outputs run_streams(std::span<Stream* const> streams, const Inputs& inputs) const;

@@ -7,7 +7,21 @@ from typing import Unpack
 
 from . import _core
 from ._builder import ModelBuilder
-from ._core import Error, Model, Node, Port, Program, Stream, cpu_targets, device_options, devices, operators
+from ._core import (
+    Error,
+    Model,
+    Node,
+    Port,
+    Profiler,
+    Program,
+    StepProfile,
+    Stream,
+    available_threads,
+    cpu_targets,
+    device_options,
+    devices,
+    operators,
+)
 from ._options import Format, Options, to_core
 
 __all__ = [
@@ -18,8 +32,11 @@ __all__ = [
     "Node",
     "Options",
     "Port",
+    "Profiler",
     "Program",
+    "StepProfile",
     "Stream",
+    "available_threads",
     "compile",
     "cpu_targets",
     "device_options",

@@ -1,5 +1,6 @@
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import Future
 from typing import Any, TypeAlias
 
 from numpy.typing import ArrayLike, NDArray
@@ -104,6 +105,36 @@ class Stream:
     def _read(self, name: str) -> NDArray[Any]: ...
     def _write(self, name: str, value: ArrayLike) -> None: ...
 
+class StepProfile:
+    """All the work that one kernel did for one node. What was fused counts under one of its nodes."""
+
+    @property
+    def node(self) -> str: ...
+    @property
+    def kernel(self) -> str: ...
+    @property
+    def seconds(self) -> float:
+        """Summed over threads."""
+    @property
+    def multiply_adds(self) -> float: ...
+    @property
+    def bytes(self) -> float: ...
+    @property
+    def share_of_ceiling(self) -> float:
+        """Its multiply-adds a second, over the most that a core's multiply-add units can do."""
+
+class Profiler:
+    """Records all calls on the `cpu` device in this process, until it is stopped or its `with` block ends."""
+
+    def __init__(self) -> None: ...
+    def __enter__(self) -> Profiler: ...
+    def __exit__(self, *exception: object) -> None: ...
+    def stop(self) -> None: ...
+    @property
+    def steps(self) -> list[StepProfile]: ...
+    def trace(self) -> str:
+        """JSON in the Trace Event Format, which Chrome and Perfetto show."""
+
 class Program:
     """A model compiled for one device. It is immutable, and any threads may share it."""
 
@@ -129,6 +160,8 @@ class Program:
 
     def run(self, inputs: _Inputs) -> _Outputs:
         """Run a program that has no state."""
+    def run_async(self, inputs: _Inputs) -> Future[_Outputs]:
+        """Copy the inputs, and run on another thread. Many such requests at once take a core each."""
     def run_streams(self, streams: Iterable[Stream], inputs: _Inputs) -> dict[str, Any]:
         """Advance each stream by one step. Axis 0 of every array is the stream.
 
@@ -140,6 +173,9 @@ def devices() -> list[str]:
 
 def operators() -> list[str]:
     """The ONNX operators that can be imported. Those outside the default domain have theirs in front."""
+
+def available_threads() -> int:
+    """The cores that the affinity mask and the control group's quota leave to this process."""
 
 def cpu_targets() -> list[str]:
     """The instruction sets that the cpu device can use here, best first."""

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <fstream>
 
 #include "errors.hpp"
 #include "made_up.hpp"
@@ -19,6 +20,20 @@ void require_sizes(const Program& program, const std::vector<Array>& feeds) {
       fail("input '{0}' is {1}; give its sizes with --shape {0}=SIZE,... or give a file for it", input.name,
            to_string(input));
     }
+  }
+}
+
+void print_profile(std::vector<StepProfile> steps, Index calls) {
+  std::ranges::stable_sort(steps, std::greater(), &StepProfile::seconds);
+  double total = 0;
+  for (const StepProfile& step : steps) total += step.seconds;
+  const auto each = static_cast<double>(calls);
+  fmt::print("\n{:>10} {:>6} {:>15} {:>8} {:>12} {:>6}  {:16} node\n", "us a call", "share", "multiply-adds", "ceiling",
+             "bytes", "GB/s", "kernel");
+  for (const StepProfile& step : steps) {
+    fmt::print("{:10.2f} {:5.1f}% {:15.0f} {:7.0f}% {:12.0f} {:6.0f}  {:16} {}\n", 1e6 * step.seconds / each,
+               100 * step.seconds / total, step.multiply_adds / each, 100 * step.share_of_ceiling, step.bytes / each,
+               1e-9 * step.bytes / step.seconds, step.kernel, step.node);
   }
 }
 
@@ -62,6 +77,19 @@ void bench(const BenchArguments& arguments) {
       {"best", format_duration(calls.quantile(0))},
       {"calls", std::to_string(calls.count())},
   });
+
+  if (arguments.profile) {
+    const Index count = (calls.count() + 1) / 2;
+    const Profiler profiler;
+    for (Index i = 0; i < count; ++i) timed_call();
+    print_profile(profiler.steps(), count);
+  }
+  if (arguments.trace) {
+    const Profiler profiler;
+    timed_call();
+    std::ofstream file(*arguments.trace);
+    if (!(file << profiler.trace() << std::flush)) fail("cannot write {}", *arguments.trace);
+  }
 }
 
 }  // namespace legato::cli

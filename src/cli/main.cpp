@@ -99,6 +99,8 @@ void add_bench(CLI::App& app, BenchArguments& arguments) {
       ->type_name("N")
       ->check(between(1, 1 << 30))
       ->excludes(seconds);
+  verb.add_flag("--profile", arguments.profile, "Then show where the time goes, node by node");
+  verb.add_option("--trace", arguments.trace, "Then write one call's steps as a Chrome trace")->type_name("FILE.json");
   verb.footer("Inputs without a file get seeded values.\nExample: legato bench silero_vad.onnx --shape input=1,576");
   verb.callback([&] { bench(arguments); });
 }

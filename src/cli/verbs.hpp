@@ -33,6 +33,8 @@ struct BenchArguments {
   std::vector<std::string> inputs;
   double seconds = 1;
   std::optional<Index> calls;
+  bool profile = false;
+  std::optional<std::string> trace;
 };
 
 struct CheckArguments {

@@ -17,14 +17,18 @@ struct Regions {
   int count() const { return state(streams); }
 };
 
+struct Conditions {
+  int threads = 1;               ///< The most that a run may use; 0 leaves it open.
+  bool are_states_cold = false;  ///< Many others have been through the cache since their last step.
+};
+
 /// Everything about one call that its shapes decide. Inputs and outputs are dense, and hold the
 /// streams' values one after another.
 class Plan {
  public:
   virtual ~Plan() = default;
-  /// Leaves the states as they were if it throws. They are cold if many others have been through the cache since their
-  /// last step.
-  virtual void run(std::span<std::byte* const> regions, bool are_states_cold) const = 0;
+  /// Leaves the states as they were if it throws.
+  virtual void run(std::span<std::byte* const> regions, Conditions conditions) const = 0;
 
   Regions regions;
   std::vector<Type> outputs;  ///< For one stream.

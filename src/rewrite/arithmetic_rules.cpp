@@ -1,5 +1,6 @@
 // Rules that do arithmetic at compile time, or in a cheaper way.
 #include <cmath>
+#include <numbers>
 
 #include "graph/elements.hpp"
 #include "rewrite/patterns.hpp"
@@ -112,6 +113,34 @@ Value* recognise_normalisation(Builder& b, Value* y) {
   return b.make(op::Normalize{axes, static_cast<float>(*epsilon), centered}, {centered ? x : squared});
 }
 
+/// x, if `y` is 1 + erf(x / sqrt 2).
+Value* behind_normal_step(const Value* y) {
+  const auto sum = match_constant(y, Binary::add);
+  const auto* erf = sum && single_value(*sum->constant) == 1 ? sum->variable->made_by<op::Unary>() : nullptr;
+  if (!erf || erf->kind != op::Unary::erf) return nullptr;
+  for (const Binary::Kind kind : {Binary::mul, Binary::div}) {
+    const auto scaled = match_constant(sum->variable->input(0), kind);
+    const double wanted = kind == Binary::div ? std::numbers::sqrt2 : 1 / std::numbers::sqrt2;
+    if (scaled && std::abs(single_value(*scaled->constant).value_or(0) / wanted - 1) < 2e-7) return scaled->variable;
+  }
+  return nullptr;
+}
+
+/// The product of x, a half and 1 + erf(x / sqrt 2), in any order.
+Value* recognise_gelu(Builder& b, Value* y) {
+  for (std::size_t side = 0; side < 2; ++side) {
+    const Value* pair = operand_of(y, Binary::mul, side);
+    if (!operand_of(pair, Binary::mul, 0)) continue;
+    const Values factors{pair->input(0), pair->input(1), y->input(1 - side)};
+    const auto is_half = [](Value* factor) { return single_value(*factor) == 0.5; };
+    for (const Value* factor : factors) {
+      Value* x = behind_normal_step(factor);
+      if (x && contains(factors, x) && std::ranges::any_of(factors, is_half)) return b.unary(op::Unary::gelu, x);
+    }
+  }
+  return nullptr;
+}
+
 Value* expand_power(Builder& b, Value* y) {
   const auto power = match_constant(y, Binary::pow);
   if (!power || !is_float(y->dtype())) return nullptr;
@@ -128,9 +157,11 @@ Value* expand_power(Builder& b, Value* y) {
 }  // namespace
 
 std::span<const Rule> arithmetic_rules() {
-  static constexpr std::array kRules{Rule{"scale_weights", scale_weights}, Rule{"merge_biases", merge_biases},
+  static constexpr std::array kRules{Rule{"scale_weights", scale_weights},
+                                     Rule{"merge_biases", merge_biases},
                                      Rule{"scale_shorter_operand", scale_shorter_operand},
                                      Rule{"recognise_normalisation", recognise_normalisation},
+                                     Rule{"recognise_gelu", recognise_gelu},
                                      Rule{"expand_power", expand_power}};
   return kRules;
 }

@@ -53,7 +53,7 @@ void ChunkPlan::run(std::vector<std::byte*> tensors, Extents bytes, Index count,
     for (int i = 0; i < plan.regions.inputs; ++i) lane.regions[Regions::input(i)] = at(stage.inputs[i]);
     for (int i = 0; i < plan.regions.outputs; ++i) lane.regions[plan.regions.output(i)] = at(stage.outputs[i]);
     lane.regions[plan.regions.state(0)] = state;
-    plan.run(lane.regions, false);
+    plan.run(lane.regions, {});
   };
   for (const Block& block : std::views::reverse(blocks_)) {
     for (; count >= block.steps; count -= block.steps) {

@@ -13,7 +13,8 @@ void OpenCall::run(const Binding& binding, StreamState* stream, std::span<const 
   signature_.read_states(binding.state->types(), symbols);
 
   streams_.push_back(stream);
-  const std::vector<Tensor>& results = results_.emplace_back(binding.routine()->run(arguments, {symbols, arena_}));
+  const std::vector<Tensor>& results =
+      results_.emplace_back(binding.routine()->run(arguments, {symbols, arena_, threads_}));
   const std::size_t outputs = signature_.outputs.size();
   for (std::size_t i = 0; i < outputs; ++i) {
     require(results[i].shape() == results_.front()[i].shape(), "output '{}' is {} for stream 0 but {} for stream {}",

@@ -8,7 +8,8 @@ namespace legato::detail {
 /// that nothing changes until every stream has its results.
 class OpenCall {
  public:
-  OpenCall(const Engine& engine, AlignedBytes& arena) : signature_(engine.signature()), arena_(arena) {}
+  OpenCall(const Engine& engine, AlignedBytes& arena, int threads)
+      : signature_(engine.signature()), arena_(arena), threads_(threads) {}
 
   /// `stream` is null for a program without state.
   void run(const Binding& binding, StreamState* stream, std::span<const TensorView> inputs);
@@ -18,6 +19,7 @@ class OpenCall {
  private:
   const Signature& signature_;
   AlignedBytes& arena_;
+  int threads_;
   std::vector<StreamState*> streams_;
   std::vector<std::vector<Tensor>> results_;  // For each stream, its outputs and then its states.
 };

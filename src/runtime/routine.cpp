@@ -40,7 +40,7 @@ class Stage {
     std::vector<Tensor> outputs;
     for (int i = 0; i < regions_.outputs; ++i)
       bases[regions_.output(i)] = outputs.emplace_back(plan->outputs[i].dtype, plan->outputs[i].extents()).data();
-    plan->run(bases, false);
+    plan->run(bases, {context.threads});
     return outputs;
   }
 

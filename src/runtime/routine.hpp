@@ -12,6 +12,7 @@ class Routine {
   struct Context {
     Symbols& symbols;
     AlignedBytes& arena;
+    int threads;
   };
 
   static bool is_needed_for(const Graph& graph);

@@ -173,7 +173,7 @@ void Scratch::place_inputs(std::span<const TensorView> inputs, OutputSink& sink)
 void Scratch::run_one(const Engine& engine, const Binding& binding, StreamState* stream,
                       std::span<const TensorView> inputs, OutputSink& sink) {
   if (binding.routine()) [[unlikely]] {
-    OpenCall call(engine, lane_.arena);
+    OpenCall call(engine, lane_.arena, most_threads(engine));
     sink.ready();
     call.run(binding, stream, inputs);
     return call.finish(sink, false);
@@ -185,7 +185,7 @@ void Scratch::run_one(const Engine& engine, const Binding& binding, StreamState*
   std::ranges::copy(inputs_, lane_.regions.begin() + Regions::input(0));
   for (int i = 0; i < plan.regions.outputs; ++i) lane_.regions[plan.regions.output(i)] = outputs_[i].data();
   if (stream != nullptr) lane_.regions[plan.regions.state(0)] = stream->block().data();
-  plan.run(lane_.regions, false);
+  plan.run(lane_.regions, {most_threads(engine)});
   if (stream != nullptr) stream->commit(engine.signature().frames_in(inputs));
 }
 

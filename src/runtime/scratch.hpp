@@ -41,6 +41,7 @@ class Scratch {
     Index first;
   };
 
+  int most_threads(const Engine& engine) const { return engine_ ? 1 : engine.threads(); }
   void keep_ready(const std::shared_ptr<const Binding>& binding, Index streams);
   std::span<const TensorView> in_order(const Engine& engine, const Inputs& inputs);
   std::span<const TensorView> dense(std::span<const TensorView> inputs);
@@ -59,9 +60,9 @@ class Scratch {
                OutputSink& sink);
 
   // In scratch_streams.cpp.
-  int choose_threads(const Engine& engine) const;
+
   void form_groups(const Engine& engine, Index largest);
-  void run_group(const Group& group, Lane& lane) const;
+  void run_group(const Group& group, Lane& lane, int threads) const;
   static Index bytes_to_part(const Binding& binding, Index streams);
 
   // In scratch_chunks.cpp.

@@ -6,9 +6,6 @@
 namespace legato::detail {
 namespace {
 
-/// About 50 microseconds of work, which is several times what it takes to wake a thread.
-constexpr Index kWorkPerThread = 4'000'000;
-
 /// Holds several streams for the length of a call.
 class Claims {
  public:
@@ -41,13 +38,6 @@ bool give_alike(const Binding& a, const Binding& b) {
 
 }  // namespace
 
-int Scratch::choose_threads(const Engine& engine) const {
-  const Index count = std::ssize(streams_);
-  const Index useful = std::min(count, streams_.front()->binding().plan().work * count / kWorkPerThread);
-  if (engine_ || engine.threads() == 1 || useful < 2) return 1;
-  return static_cast<int>(std::min<Index>(useful, engine.threads() > 0 ? engine.threads() : available_threads()));
-}
-
 void Scratch::form_groups(const Engine& engine, Index largest) {
   groups_.clear();
   for (Index first = 0; first < std::ssize(streams_);) {
@@ -69,7 +59,7 @@ Index Scratch::bytes_to_part(const Binding& binding, Index streams) {
   return bytes;
 }
 
-void Scratch::run_group(const Group& group, Lane& lane) const {
+void Scratch::run_group(const Group& group, Lane& lane, int threads) const {
   const Regions& regions = group.plan->regions;
   const Binding& binding = streams_[group.first]->binding();
   const bool are_apart = streams_[group.first]->engine().timeline() != nullptr;
@@ -83,7 +73,7 @@ void Scratch::run_group(const Group& group, Lane& lane) const {
                                           : outputs_[i].data() + group.first * bytes;
   }
   for (int s = 0; s < regions.streams; ++s) lane.regions[regions.state(s)] = streams_[group.first + s]->block().data();
-  group.plan->run(lane.regions, groups_.size() > 1);
+  group.plan->run(lane.regions, {threads, groups_.size() > 1});
 
   for (int s = 0; are_apart && s < regions.streams; ++s) {
     for (int i = 0; i < regions.outputs; ++i) {
@@ -116,7 +106,7 @@ void Scratch::run_streams(const Engine& engine, std::span<Stream* const> handles
     may_fail = may_fail || (!binding.routine() && binding.plan().may_fail && count > 1);
   }
   if (streams_[0]->binding().routine()) {
-    OpenCall call(engine, lane_.arena);
+    OpenCall call(engine, lane_.arena, most_threads(engine));
     sink.ready();
     for (Index s = 0; s < count; ++s) call.run(streams_[s]->binding(), streams_[s], share_of(tensors, s));
     return call.finish(sink, true);
@@ -125,16 +115,18 @@ void Scratch::run_streams(const Engine& engine, std::span<Stream* const> handles
   for (Index s = 0; engine.timeline() && s < count; ++s) place_outputs(streams_[s]->binding(), {}, sink);
   place_inputs(tensors, sink);
 
-  const int threads = choose_threads(engine);
+  // Streams that are too few to go round share each step's work instead.
+  const int useful = threads_for(streams_[0]->binding().plan().work * count, most_threads(engine));
+  const int threads = useful <= count ? useful : 1;
   form_groups(engine, count / threads);
   // A group that fails must not leave the others a step ahead.
   std::vector<StreamState::Backup> backups;
   for (Index s = 0; may_fail && groups_.size() > 1 && s < count; ++s) backups.push_back(streams_[s]->back_up());
   try {
     if (threads == 1) {
-      for (const Group& group : groups_) run_group(group, lane_);
+      for (const Group& group : groups_) run_group(group, lane_, useful);
     } else {
-      in_parallel(std::ssize(groups_), threads, [&](Index i) { run_group(groups_[i], of_this_thread().lane_); });
+      in_parallel(std::ssize(groups_), threads, [&](Index i) { run_group(groups_[i], of_this_thread().lane_, 1); });
     }
   } catch (...) {
     for (std::size_t s = 0; s < backups.size(); ++s) streams_[s]->roll_back(std::move(backups[s]));

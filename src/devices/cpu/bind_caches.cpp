@@ -27,6 +27,7 @@ void Binder::add_product_in_pieces(const Product& whole, const Mosaic& x, const 
         if (product.plain_b) product.plain_b->offset += origin[axis] * product.strides[axis][1];
       }
       for (Index k = start; k < end; ++k) product.taps.push_back({(k - start) * view.strides[depth], k, 1});
+      if (so_far) product.prepared.bias = nullptr;
       if (so_far) product.addend = View{so_far->buffer, own.offset, own.extents, own.strides};
       add_product(std::move(product), own, {view});
     }
@@ -98,7 +99,7 @@ bool Binder::filter_history(const op::Conv& op, Product product) {
   const PerAxis extents = output_extents();
   const int time = static_cast<int>(extents.size()) - 1;
   const Index first = -window.before.value();
-  if (op.windows.size() > 1 || window.count != 1 || !product.prepared.weights || !shows_state(0) || first < 0 ||
+  if (op.windows.size() > 1 || window.count != 1 || !shows_state(0) || first < 0 ||
       first + window.span() > input(0).extents[time])
     return false;
 

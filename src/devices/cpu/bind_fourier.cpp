@@ -36,9 +36,10 @@ bool Binder::bind(const op::Dft& op) {
   const View y = schedule_.allocate(DType::f32, extents, with_innermost(axis_range(0, axis + 2), axis, axis + 1));
   const auto encode = [=](const Task&, Encoder& encoder) {
     const Address imaginary = x.extents.back() == 2 ? encoder.address(x.sliced(axis + 1, 1, 1)) : Address();
+    encoder.need_temporary(2 * length);
     encoder.step(FourierParams{encoder.address(x), imaginary, encoder.address(y),
                                encoder.table(loops_over(axis_range(0, axis), x, y)), length, encoder.address(twiddles),
-                               encoder.temporary(2 * length * Index{sizeof(float)}), half_twiddles});
+                               half_twiddles});
   };
   schedule_.add({.reads = {x}, .writes = {y}, .encode = encode, .work = y.size() * 32});
   return define(y.sliced(axis, 0, op.bins.value()));

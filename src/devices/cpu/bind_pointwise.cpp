@@ -86,7 +86,7 @@ bool Binder::bind(const Unary& op) {
       {Unary::sqrt, Opcode::sqrt},   {Unary::exp, Opcode::exp},           {Unary::expm1, Opcode::expm1},
       {Unary::log, Opcode::log},     {Unary::tanh, Opcode::tanh},         {Unary::sigmoid, Opcode::sigmoid},
       {Unary::erf, Opcode::erf},     {Unary::softplus, Opcode::softplus}, {Unary::sin, Opcode::sin},
-      {Unary::cos, Opcode::cos},     {Unary::erfc, Opcode::erfc}};
+      {Unary::cos, Opcode::cos},     {Unary::erfc, Opcode::erfc},         {Unary::gelu, Opcode::gelu}};
   return input_type(0) == DType::f32 && bind_pointwise(look_up(kOpcodes, op.kind));
 }
 

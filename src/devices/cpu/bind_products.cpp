@@ -1,5 +1,6 @@
 // Matrix products, convolutions and pooling, which share one kernel.
 #include "devices/cpu/product.hpp"
+#include "plan/memory.hpp"
 
 namespace legato::cpu {
 namespace {
@@ -10,8 +11,8 @@ using Tap = ProductParams::Tap;
 constexpr Index kLargeOperand = 8192;
 
 /// Joins taps that continue each other in both operands.
-void join_taps(std::vector<Tap>& taps, Index& depth_stride) {
-  if (taps.size() > 1 && taps[0].depth == 1) depth_stride = taps[1].a_offset - taps[0].a_offset;
+void join_taps(std::vector<Tap>& taps, Index& depth_stride, bool takes_any_stride) {
+  if (takes_any_stride && taps.size() > 1 && taps[0].depth == 1) depth_stride = taps[1].a_offset - taps[0].a_offset;
   std::vector<Tap> joined;
   for (const Tap& tap : taps) {
     Tap* last = joined.empty() ? nullptr : &joined.back();
@@ -40,54 +41,95 @@ Mosaic under_taps(const Mosaic& x, int axis, Index start, Index taps, Index dila
 }  // namespace
 
 void Binder::add_product(Product product, const View& result, std::vector<View> reads) {
-  if (product.mode == ProductParams::dot) join_taps(product.taps, product.depth_stride);
+  if (product.mode == ProductParams::dot) join_taps(product.taps, product.depth_stride, !product.prepared.is_crossed);
   if (product.plain_b) reads.push_back(*product.plain_b);
   if (product.addend) reads.push_back(*product.addend);
   Index depth = 0;
   for (const Tap& tap : product.taps) depth += tap.depth;
   product.prepared.skips_zeros &= product.depth_stride == 1 && depth <= ProductParams::kDeepestSparse;
-  const bool writes_any_rows = !product.addend;
-  const auto encode = [product = std::move(product), depth](const Task& task, Encoder& encoder) {
+  const Index columns = result.extents.back();
+  Index matrices = 1;
+  for (int axis = 0; axis + 1 < result.rank(); ++axis)
+    matrices *= product.strides[axis][1] == 0 ? 1 : result.extents[axis];
+  const Index weight_bytes = product.plain_b ? 0 : matrices * depth * columns * Index{sizeof(float)};
+
+  // A block of A stays in the core's own cache while the panels of B pass through.
+  const Index row_size =
+      product.prepared.is_crossed ? CrossedParams::Layout(product.packed_rows, 0).row_size() : depth + 1;
+  const Index block_rows = std::clamp<Index>(
+      lowering_.machine.own_cache / 2 / (row_size * Index{sizeof(float)}) / 12 * 12, 48, ProductParams::kMostBlockRows);
+  const auto encode = [=, product = std::move(product)](const Task& task, Encoder& encoder) {
     const View& c = task.writes[0];
-    std::vector<Loop<4>> batches;
-    std::vector<Loop<2>> rows;
+    std::vector<Loop<5>> batches;
+    std::vector<Loop<3>> rows;
     for (int axis = 0; axis + 1 < c.rank(); ++axis) {
       const auto [a, b, bias] = product.strides[axis];
-      if (b == 0 && bias == 0) nest(rows, {c.extents[axis], {a, c.strides[axis]}});
-      else nest(batches, {c.extents[axis], {a, b, c.strides[axis], bias}});
+      const Index addend = product.addend ? product.addend->strides[axis] : 0;
+      if (b == 0 && bias == 0) nest(rows, {c.extents[axis], {a, c.strides[axis], addend}});
+      else nest(batches, {c.extents[axis], {a, c.strides[axis], addend, b, bias}});
     }
     if (rows.empty()) rows.emplace_back();
     const auto& b = product.plain_b;
     const Buffer& a = encoder.buffer(task.reads[0]);
-    encoder.step(ProductParams{.mode = a.is_ring() ? ProductParams::ring : product.mode,
+    const ProductParams params{.mode = a.is_ring() ? ProductParams::ring : product.mode,
                                .a = encoder.address(task.reads[0]),
                                .b = b ? encoder.address(*b) : address_of(product.prepared.weights),
                                .c = encoder.address(c),
                                .batches = encoder.table(batches),
                                .rows = encoder.table(rows),
                                .taps = encoder.table(product.taps),
-                               .columns = c.extents.back(),
+                               .columns = columns,
                                .depth_stride = product.depth_stride,
                                .depth = depth,
                                .packed_rows = b ? 0 : product.packed_rows,
                                .b_stride = b ? b->strides[b->rank() - 2] : 0,
-                               .bias = address_of(product.prepared.bias),
-                               .slope = address_of(product.prepared.slope),
-                               .low = product.prepared.low,
-                               .high = product.prepared.high,
-                               .addend = product.addend ? encoder.address(*product.addend) : Address(),
+                               .epilogue = epilogue_of(product.prepared, product.addend, encoder),
+                               .block_rows = block_rows,
                                .skips_zeros = product.prepared.skips_zeros,
                                .ring_start = a.address,
                                .turn = a.turn,
                                .ring_size = a.size,
                                .first_fetch = encoder.fetches_due.first,
-                               .end_fetch = product.mode == ProductParams::dot ? encoder.fetches_due.second : 0});
+                               .end_fetch = product.mode == ProductParams::dot ? encoder.fetches_due.second : 0};
+    if (!product.prepared.is_crossed) return encoder.step(params);
+    encoder.need_temporary((std::min(block_rows, c.size() / columns) + 2) * row_size);
+    encoder.step(CrossedParams{params});
   };
   schedule_.add({.reads = std::move(reads),
                  .writes = {result},
                  .encode = encode,
-                 .writes_any_rows = writes_any_rows,
-                 .work = depth * result.size()});
+                 .writes_any_rows = true,
+                 .work = depth * result.size(),
+                 .weight_bytes = weight_bytes});
+}
+
+std::optional<View> Binder::addend_of(const Prepared& prepared, const Axes& order) {
+  if (prepared.addend == nullptr) return {};
+  Mosaic& addend = values_[prepared.addend->id];
+  if (addend.is_whole()) {
+    const View& whole = addend.pieces[0].view;
+    if (whole.is_contiguous_along(order.back()) && schedule_.buffer(whole).has_slack()) return whole;
+  }
+  const View copy = schedule_.materialize(addend, DType::f32, order);
+  addend = copy;
+  return copy;
+}
+
+/// Many rows pay for a copy in which those of B are aligned and close together.
+View Binder::as_right_operand() {
+  constexpr Index kManyRows = 64;
+  const int last = source(1)->rank() - 1;
+  const bool is_spread =
+      as_view(1) && view(1).strides[last - 1] > 2 * round_up(view(1).extents[last], lowering_.machine.kernels.lanes);
+  const bool is_tall = bound_.type_of(source(0)).shape[last - 1].value() >= kManyRows;
+  if (!is_tall || shows_state(1) || (as_view(1) && view(1).is_contiguous_along(last) && !is_spread))
+    return with_slack(1, last);
+  PerAxis aligned = input(1).extents;
+  aligned.back() = round_up(aligned.back(), lowering_.machine.kernels.lanes);
+  const View copy = schedule_.allocate(DType::f32, aligned).sliced(last, 0, input(1).extents.back());
+  schedule_.copy(input(1), copy);
+  share_copy(1, copy);
+  return copy;
 }
 
 bool Binder::bind(const op::MatMul&) {
@@ -100,21 +142,23 @@ bool Binder::bind(const op::MatMul&) {
   Product product{.prepared = lowering_.prepared.at(node_), .taps = {{0, 0, depth}}, .packed_rows = depth};
 
   View a = view(0);
-  if (!a.is_contiguous_along(last) && a.size() > kLargeOperand && columns > lowering_.store.panel_width())
+  if (!a.is_contiguous_along(last) &&
+      (product.prepared.is_crossed || (a.size() > kLargeOperand && columns > lowering_.store.panel_width())))
     a = view_in_order(0, with_innermost(a.order(), last, last + 1));
   product.depth_stride = a.strides[last];
 
   PerAxis b_strides = broadcast_strides(part(input(1).extents, 0, last - 1).vector());
   if (product.prepared.weights) {
-    for (Index& stride : b_strides) stride *= lowering_.store.packed_size(depth, columns);
+    for (Index& stride : b_strides) stride *= lowering_.store.packed_size(depth, columns, product.prepared.is_crossed);
   } else {
-    product.plain_b = with_slack(1, last);
+    product.plain_b = as_right_operand();
     b_strides = product.plain_b->broadcast(extents).strides;
   }
   for (int axis = 0; axis < last; ++axis)
     product.strides.push_back({a.extents[axis] == 1 ? 0 : a.strides[axis], axis + 1 < last ? b_strides[axis] : 0, 0});
 
   const View result = schedule_.allocate(DType::f32, extents);
+  product.addend = addend_of(product.prepared, axis_range(0, last + 1));
   values_[product.prepared.result->id] = result;
   add_product(std::move(product), result, {a});
   return true;
@@ -162,17 +206,18 @@ View Binder::slide(const op::Windowed& op, Product& product, float padding) {
     sizes.push_back(window.size);
   }
 
-  const Axes channels_last = with_innermost(axis_range(0, source(0)->rank()), channels, channels + 1);
+  const Axes order = channels_last(source(0)->rank(), channels);
   View x;
   if (is_thinned || padded.extents != input(0).extents) {
-    x = schedule_.materialize(padded, DType::f32, channels_last);
+    x = schedule_.materialize(padded, DType::f32, order);
     // With its later users reading the bordered copy, its producer can write there in the first place.
     if (!is_thinned && !input(0).pieces.empty()) share_copy(0, place_of(inside, x));
   } else if (product.mode != ProductParams::dot) {
     x = with_slack(0, channels);
   } else {
-    const bool is_usable = as_view(0) && (view(0).is_contiguous_along(channels) || view(0).size() <= kLargeOperand);
-    x = is_usable ? view(0) : view_in_order(0, channels_last);
+    const bool is_usable = as_view(0) && (view(0).is_contiguous_along(channels) ||
+                                          (view(0).size() <= kLargeOperand && !product.prepared.is_crossed));
+    x = is_usable ? view(0) : view_in_order(0, order);
   }
   x.offset += dot(start, x.strides);
 
@@ -186,7 +231,7 @@ View Binder::slide(const op::Windowed& op, Product& product, float padding) {
   for_each_index(tap_counts, [&](const Extents& tap) {
     product.taps.push_back({dot(tap, tap_strides), dot(first_taps, numbering) + dot(tap, numbering), 1});
   });
-  product.depth_stride = x.strides[channels];
+  product.depth_stride = x.extents[channels] == 1 ? 1 : x.strides[channels];
   return x;
 }
 
@@ -198,8 +243,8 @@ bool Binder::skip_padding(const op::Windowed& op, const Product& whole, const Vi
   const int axis = op.channel_axis(x.rank());
   const op::Window& window = op.windows.front();
   const Index count = window.count.value();
-  if (op.windows.size() > 1 || whole.mode != ProductParams::dot || count > kLongest ||
-      element_count(part(result.extents, 0, axis)) < kSmallestBatch)
+  if (op.windows.size() > 1 || whole.mode != ProductParams::dot || whole.prepared.is_crossed || whole.addend ||
+      count > kLongest || element_count(part(result.extents, 0, axis)) < kSmallestBatch)
     return false;
   const auto taps_at = [&](Index position) {
     op::Window one = window;
@@ -226,7 +271,7 @@ bool Binder::skip_padding(const op::Windowed& op, const Product& whole, const Vi
 void Binder::finish_windowed(const op::Windowed& op, Product product, const View& x, Index groups) {
   const PerAxis extents = output_extents();
   const int channels = op.channel_axis(x.rank());
-  const Axes order = with_innermost(axis_range(0, x.rank()), channels, channels + 1);
+  const Axes order = channels_last(x.rank(), channels);
   const View result = schedule_.allocate(DType::f32, extents, order);
   PerAxis grouped = permuted(extents, order);
   grouped.back() = groups;
@@ -234,11 +279,14 @@ void Binder::finish_windowed(const op::Windowed& op, Product product, const View
   product.strides.resize(grouped.size() - 1);
   values_[product.prepared.result->id] = result;
   const View rows = result.transposed(order).refined(grouped);
+  if (const auto addend = addend_of(product.prepared, order))
+    product.addend = addend->transposed(order).refined(grouped);
   if (!skip_padding(op, product, x, rows)) add_product(std::move(product), rows, {x});
 }
 
 bool Binder::bind(const op::Conv& op) {
   if (input_type(0) != DType::f32) return false;
+  if (lowering_.prepared.at(node_).winograd) return bind_winograd(op);
   const bool depthwise = is_depthwise(op, input(1).extents);
   Product product{.mode = depthwise ? ProductParams::depthwise : ProductParams::dot,
                   .prepared = lowering_.prepared.at(node_)};
@@ -246,13 +294,14 @@ bool Binder::bind(const op::Conv& op) {
   const Index depth = matrices.extents[2];
   const Index columns = matrices.extents[3];
   product.packed_rows = matrices.extents[1] * depth;
-  Index b_stride = lowering_.store.packed_size(product.packed_rows, columns);
+  Index b_stride = lowering_.store.packed_size(product.packed_rows, columns, product.prepared.is_crossed);
   if (!product.prepared.weights) {
     product.plain_b = schedule_.materialize(matrices, DType::f32, {0, 1, 2, 3});
     b_stride = product.packed_rows * columns;
   }
 
-  if (depthwise && filter_history(op, product)) return true;
+  if (depthwise && product.prepared.weights && (filter_history(op, product) || slide_strips(op, product.prepared)))
+    return true;
   const View x = slide(op, product, 0);
   for (Tap& tap : product.taps) tap = {tap.a_offset, tap.b_row * depth, depth};
   product.strides.push_back({depth * product.depth_stride, b_stride, columns});
@@ -265,10 +314,13 @@ bool Binder::bind(const op::Pool& op) {
   const bool is_max = op.kind == op::Pool::max;
   Product product{.mode = is_max ? ProductParams::maximum : ProductParams::depthwise,
                   .prepared = {.result = node_->outputs.data()}};
+  constexpr Index kFewChannels = 4;
+  if (is_max && input(0).extents[op.channel_axis(source(0)->rank())] > kFewChannels &&
+      slide_strips(op, product.prepared))
+    return true;
   const View x = slide(op, product, is_max ? -std::numeric_limits<float>::infinity() : 0);
 
   // With few channels, the lanes are better filled by combining shifted views of the whole input.
-  constexpr Index kFewChannels = 4;
   constexpr std::size_t kFewTaps = 16;
   if (x.extents[op.channel_axis(x.rank())] <= kFewChannels && product.taps.size() <= kFewTaps) {
     View first{x.buffer, x.offset, output_extents(), x.strides};

@@ -16,26 +16,25 @@ Binder::Binder(const Graph& graph, const BoundGraph& bound, const Lowering& lowe
       slides_(plan.state->slots.size()) {
   for (int stream = 0; stream < plan.regions.streams; ++stream) add_states(stream);
 
+  const Bands bands(graph, bound, lowering);
   for (const BoundNode& node : bound.nodes()) {
-    if (lowering.absorbed.contains(node.node)) continue;
-    node_ = node.node;
-    schedule_.name = node_->name;
-    within([&] { return node_->name; }, [&] { bind_node(node); });
+    if (const Chain* chain = bands.chain_to(node.node)) bind_in_bands(*chain);
+    else if (!lowering.absorbed.contains(node.node) && !bands.has(node.node)) bind_node(node.node, node.op);
   }
   write_outputs();
   for (int stream = 0; stream < plan.regions.streams; ++stream) write_states(stream);
 }
 
-void Binder::bind_node(const BoundNode& node) {
-  const bool is_known = node_->outputs[0].known != Value::at_run;
-  if (is_known && !op_as<op::Broadcast>(node.op)) return fold(node.op);
-  if (node_->outputs.size() == 1 && element_count(output_extents()) == 0) {
-    const auto prepared = lowering_.prepared.find(node_);
-    const Value* result = prepared == lowering_.prepared.end() ? node_->outputs.data() : prepared->second.result;
-    values_[result->id].extents = output_extents();
-    return;
-  }
-  if (!std::visit([&](const auto& op) { return bind(op); }, node.op)) bind_reference(node.op);
+void Binder::bind_node(const Node* node, const Op& op) {
+  node_ = node;
+  schedule_.name = node->name;
+  within([&] { return node->name; },
+         [&] {
+           if (node->outputs[0].known != Value::at_run && !op_as<op::Broadcast>(op)) return fold(op);
+           if (node->outputs.size() == 1 && element_count(output_extents()) == 0)
+             values_[lowering_.result_of(node)->id].extents = output_extents();
+           else if (!std::visit([&](const auto& actual) { return bind(actual); }, op)) bind_reference(op);
+         });
 }
 
 void Binder::fold(const Op& op) {
@@ -66,6 +65,7 @@ void Binder::bind_reference(const Op& op) {
 }
 
 PerAxis Binder::output_extents(std::size_t i) const {
+  if (band_ != nullptr) return band_->extents;
   PerAxis extents;
   for (const Dim& dim : bound_.type_of(&node_->outputs[i]).shape) extents.push_back(dim.value());
   return extents;

@@ -2,6 +2,7 @@
 // scheduled only where an operator computes, or needs elements in a form that they do not have.
 #pragma once
 
+#include "devices/cpu/bands.hpp"
 #include "devices/cpu/lowering.hpp"
 #include "devices/cpu/steps.hpp"
 
@@ -47,7 +48,9 @@ class Binder {
     return false;
   }
 
-  void bind_node(const BoundNode& node);
+  void bind_node(const Node* node, const Op& op);
+  void bind_in_bands(const Chain& chain);
+  void bind_band(const Chain& chain, const Box& band, const std::map<const Value*, Mosaic>& outside);
   void fold(const Op& op);
   void bind_reference(const Op& op);
   void add_states(int stream);
@@ -85,6 +88,13 @@ class Binder {
 
   struct Product;
   void add_product(Product product, const View& result, std::vector<View> reads);
+  /// What a product adds to its result, contiguous along the last axis of `order`.
+  std::optional<View> addend_of(const Prepared& prepared, const Axes& order);
+  bool bind_winograd(const op::Conv& op);
+  bool slide_strips(const op::Windowed& op, const Prepared& prepared);
+  /// The first input, with slack, in the form that `as_image` gives.
+  View image(int channels);
+  View as_right_operand();
   View slide(const op::Windowed& op, Product& product, float padding);
   bool skip_padding(const op::Windowed& op, const Product& whole, const View& x, const View& result);
   void finish_windowed(const op::Windowed& op, Product product, const View& x, Index groups);
@@ -107,9 +117,16 @@ class Binder {
   // not written back.
   std::unordered_map<const Value*, View> copies_;
   const Node* node_ = nullptr;
+  int strand_count_ = 0;
+  const Box* band_ = nullptr;  // The part of its result that is being bound, if not all.
 };
 
 /// `order` with some adjacent axes moved to the inside.
 Axes with_innermost(Axes order, int first, int last);
+inline Axes channels_last(int rank, int channels) {
+  return with_innermost(axis_range(0, rank), channels, channels + 1);
+}
+/// [..., channels, rows, columns] as [..., rows, columns, channels], with one row if it has none.
+View as_image(const View& view, int channels);
 
 }  // namespace legato::cpu

@@ -56,8 +56,8 @@ bool starts_to_grow(const Plan& plan) {
 
 class CpuExecutable final : public Executable {
  public:
-  CpuExecutable(Graph graph, bool takes_groups, const Kernels& kernels, WeightStore& store)
-      : graph_(std::move(graph)), takes_groups_(takes_groups), kernels_(kernels), lowering_(graph_, store) {}
+  CpuExecutable(Graph graph, bool takes_groups, const Machine& machine, WeightStore& store)
+      : graph_(std::move(graph)), takes_groups_(takes_groups), lowering_(graph_, machine, store) {}
 
   bool takes_groups() const override { return takes_groups_; }
 
@@ -68,7 +68,7 @@ class CpuExecutable final : public Executable {
       for (Type& type : types) type.shape.erase(type.shape.begin());
       return types;
     };
-    auto plan = std::make_unique<Steps>(kernels_);
+    auto plan = std::make_unique<Steps>(lowering_.machine.kernels);
     plan->regions = regions;
     plan->weight_bytes = lowering_.weight_bytes;
     plan->outputs = for_one_stream(graph_.outputs);
@@ -95,14 +95,14 @@ class CpuExecutable final : public Executable {
  private:
   Graph graph_;
   bool takes_groups_;
-  const Kernels& kernels_;
+
   Lowering lowering_;
   Choices choices_;
 };
 
 class Cpu final : public Device {
  public:
-  explicit Cpu(Target target) : target_(target) {}
+  Cpu(Target target, std::string_view algorithms) : target_(target), machine_(*target.kernels, algorithms) {}
   std::string description() const override { return fmt::format("cpu ({})", target_.name); }
 
   std::unique_ptr<Executable> lower(Graph graph, const Dim& streams) override {
@@ -115,11 +115,12 @@ class Cpu final : public Device {
     merge_recurrent_layers(graph);
     const bool takes_groups = add_stream_axis(graph, streams);
     graph.compute_constants();
-    return std::make_unique<CpuExecutable>(std::move(graph), takes_groups, *target_.kernels, store_);
+    return std::make_unique<CpuExecutable>(std::move(graph), takes_groups, machine_, store_);
   }
 
  private:
   Target target_;
+  Machine machine_;
   WeightStore store_{*target_.kernels};
 };
 
@@ -127,9 +128,13 @@ class Cpu final : public Device {
 
 DeviceKind kind() {
   const auto open = [](const DeviceOptions& given) -> std::unique_ptr<Device> {
-    return std::make_unique<Cpu>(chosen_target(given.contains("target") ? given.at("target") : ""));
+    const auto option = [&](const char* name) { return given.contains(name) ? given.at(name) : ""; };
+    return std::make_unique<Cpu>(chosen_target(option("target")), option("algorithms"));
   };
-  return {{{"target", "The instruction set, such as avx2. By default it is LEGATO_CPU_TARGET, or else the best."}},
+  return {{{"target", "The instruction set, such as avx2. By default it is LEGATO_CPU_TARGET, or else the best."},
+           {"algorithms",
+            "'fastest' (the default), 'plain' for sums of their terms in order, or 'eager' to test the others on small "
+            "models."}},
           open};
 }
 

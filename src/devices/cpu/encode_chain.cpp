@@ -25,8 +25,8 @@ std::vector<int> count_uses(const std::vector<Expression>& expressions, const st
   return uses;
 }
 
-/// Moves a product into the sum that is its only user, and a sigmoid into its product with its own
-/// argument. An unused load stays in its place.
+/// Moves a product into the sum that is its only user, a maximum into such a minimum, and a sigmoid into its product
+/// with its own argument. An unused load stays in its place.
 void contract(std::vector<Expression>& expressions, const std::vector<int>& stored) {
   const std::vector<int> uses = count_uses(expressions, stored);
   const auto take = [&](const Expression& user, int k, Opcode opcode) -> std::optional<std::array<int, 3>> {
@@ -43,6 +43,8 @@ void contract(std::vector<Expression>& expressions, const std::vector<int>& stor
                 {(*factors)[0], (*factors)[1], user.operands.at(1 - k)}};
       else if (const auto x = user.opcode == Opcode::mul ? take(user, k, Opcode::sigmoid) : std::nullopt)
         user = {Opcode::silu, *x};
+      else if (const auto low = user.opcode == Opcode::min ? take(user, k, Opcode::max) : std::nullopt)
+        user = {Opcode::clamp, {(*low)[0], (*low)[1], user.operands.at(1 - k)}};
     }
   }
 }
@@ -131,7 +133,7 @@ void encode_chain(const Task& task, Encoder& encoder) {
   p.block_rows = columns.count >= kSmallestBlock / 2 ? 1 : std::min(rows.count, block * 3 / 2 / columns.count);
   constexpr Index kLine = kAlignment / sizeof(float);
   p.slot_stride = round_up(p.block_rows * p.block_columns, 2 * kLine) + kLine;  // Odd, to spread over cache sets.
-  p.blocks = encoder.temporary(p.slots * p.slot_stride * Index{sizeof(float)});
+  encoder.need_temporary(p.slots * p.slot_stride);
 
   std::vector<PointwiseParams::Operand> operands;
   Extents counts;

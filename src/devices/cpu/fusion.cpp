@@ -93,6 +93,10 @@ void Schedule::fuse_chains() {
   std::vector<Task> ordered;
   ordered.reserve(tasks.size());
   for (Task& task : tasks) {
+    if (!open.empty() && open.front().strand != task.strand) {
+      std::ranges::move(open, std::back_inserter(ordered));
+      open.clear();
+    }
     const auto is_state = [&](const View& view) { return buffer(view).state >= 0; };
     const bool changes_state = std::ranges::any_of(task.writes, is_state);
     for (auto chain = open.begin(); chain != open.end();) {

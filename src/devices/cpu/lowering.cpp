@@ -40,26 +40,53 @@ bool may_skip_zeros(Node& node) {
          std::ranges::all_of(weights, [](float weight) { return std::isfinite(weight); });
 }
 
-const float* packed_operand(Node& node, WeightStore& store) {
-  if (!node.inputs[1]->is_constant() || node.inputs[1]->tensor().size() == 0) return nullptr;
-  const Tensor& tensor = node.inputs[1]->tensor();
-  const View whole{0, 0, tensor.shape(), dense_strides(tensor.shape())};
+/// Whether one stream gives a product many rows. An open size is long, except in a model that goes step by step.
+bool is_tall(const Value* product, const Graph& graph, const Machine& machine) {
+  constexpr Index kFewestRows = 12;
+  Shape shape = product->shape();
+  shape[0] = shape[column_axis(product).value()] = 1;
+  const Dim rows = legato::product(shape);
+  return machine.algorithms == Machine::eager ||
+         (rows.is_constant() ? rows.value() >= kFewestRows : graph.next_states.empty());
+}
+
+void pack_operand(Node& node, Prepared& ready, bool may_cross, const Machine& machine, WeightStore& store) {
+  Tensor tensor = node.inputs[1]->tensor();
+  if (ready.winograd) tensor = ready.winograd->transformed(tensor);
+  View matrices{0, 0, tensor.shape(), dense_strides(tensor.shape())};
   const auto* conv = op_as<op::Conv>(node.op);
-  return store.pack_matrices(tensor, conv ? as_matrices(*conv, whole) : as_matrices(op::MatMul(), whole));
+  // Gathering short runs from under the taps would cost more than crossing gains. That also rules out depthwise layers.
+  if (conv && node.inputs[1]->dim(1).value() < (machine.algorithms == Machine::eager ? 2 : machine.kernels.lanes))
+    may_cross = false;
+  if (!ready.winograd) matrices = conv ? as_matrices(*conv, matrices) : as_matrices(op::MatMul(), matrices);
+  if (may_cross && machine.should_cross(matrices.extents[1] * matrices.extents[2], matrices.extents[3]))
+    ready.weights = store.pack_crossed(tensor, matrices);
+  ready.is_crossed = ready.weights != nullptr;
+  if (!ready.is_crossed) ready.weights = store.pack_matrices(tensor, matrices);
+}
+
+/// What a sum adds to a product's result, if that is as large and was made before the product.
+const Value* addend_in(const Node& user, const Value* result, const Value* product) {
+  const auto* sum = op_as<Binary>(user.op);
+  if (!sum || sum->kind != Binary::add) return nullptr;
+  const Value* other = user.inputs[user.inputs[0] == result ? 1 : 0];
+  return other->known == Value::at_run && other->id < product->id && other->shape() == product->shape() ? other
+                                                                                                        : nullptr;
 }
 
 }  // namespace
 
-Lowering::Lowering(const Graph& graph, WeightStore& weights) : store(weights) {
+Lowering::Lowering(const Graph& graph, const Machine& cpu, WeightStore& weights) : machine(cpu), store(weights) {
   std::vector<Node*> last_user(graph.value_count());
-  for (Node* node : graph.nodes())
+  for (Node* node : graph.nodes()) {
     for (const Value* input : node->inputs) last_user[input->id] = node;
+    if ((column_axis(node->output()) || op_as<op::Recurrent>(node->op)) && node->inputs[1]->is_constant())
+      weight_bytes += static_cast<Index>(node->inputs[1]->tensor().bytes());
+  }
 
   for (Node* node : graph.nodes()) {
     Value* product = node->output();
     if (product->known != Value::at_run || product->dtype() != DType::f32) continue;
-    if ((column_axis(product) || op_as<op::Recurrent>(node->op)) && node->inputs[1]->is_constant())
-      weight_bytes += static_cast<Index>(node->inputs[1]->tensor().bytes());
     if (const auto* layer = op_as<op::Recurrent>(node->op); layer && has_kernel(*layer, *node)) {
       const Index size = node->inputs[op::Recurrent::weights]->dim(-1).value();
       const Index abreast = prepared[node].abreast =
@@ -71,8 +98,13 @@ Lowering::Lowering(const Graph& graph, WeightStore& weights) : store(weights) {
     }
     if (!op_as<op::MatMul>(node->op) && !op_as<op::Conv>(node->op)) continue;
 
-    Prepared& ready = prepared[node] = {
-        .weights = packed_operand(*node, weights), .skips_zeros = may_skip_zeros(*node), .result = product};
+    Prepared& ready = prepared[node] = {.result = product};
+    const bool has_many_rows = is_tall(product, graph, machine);
+    if (node->inputs[1]->is_constant() && node->inputs[1]->tensor().size() > 0) {
+      if (has_many_rows) ready.winograd = choose_winograd_form(machine, *node, weight_bytes);
+      ready.skips_zeros = !ready.winograd && may_skip_zeros(*node);
+      pack_operand(*node, ready, has_many_rows, machine, weights);
+    }
     const Dim columns = product->dim(column_axis(product).value_or(0));
     if (!columns.is_constant()) continue;
 
@@ -86,6 +118,13 @@ Lowering::Lowering(const Graph& graph, WeightStore& weights) : store(weights) {
       return match->constant;
     };
     if (Value* bias = absorb(Binary::add, true)) ready.bias = weights.pack_columns(bias->tensor(), columns.value());
+    Node* user = ready.result->users == 1 ? last_user[ready.result->id] : nullptr;
+    if (user && has_many_rows && ready.weights && graph.next_states.empty())
+      ready.addend = addend_in(*user, ready.result, product);
+    if (ready.addend) {
+      absorbed.insert(user);
+      ready.result = user->output();
+    }
     if (Value* slope = absorb(Binary::leaky, true))
       ready.slope = weights.pack_columns(slope->tensor(), columns.value());
     if (Value* low = absorb(Binary::max, false)) ready.low = low->tensor().as<float>()[0];

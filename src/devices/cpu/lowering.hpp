@@ -4,6 +4,7 @@
 #include <unordered_set>
 
 #include "devices/cpu/weights.hpp"
+#include "devices/cpu/winograd.hpp"
 #include "graph/graph.hpp"
 
 namespace legato::cpu {
@@ -12,9 +13,12 @@ namespace legato::cpu {
 struct Prepared {
   const float* weights = nullptr;  ///< Packed, if they are constant.
   bool skips_zeros = false;
+  bool is_crossed = false;
+  std::optional<WinogradForm> winograd{};
   Index abreast = 1;  ///< The directions of a recurrent layer that share a vector.
   // What a product does to its sums before it stores them.
   const float* bias = nullptr;
+  const Value* addend = nullptr;
   const float* slope = nullptr;
   float low = -std::numeric_limits<float>::infinity();
   float high = std::numeric_limits<float>::infinity();
@@ -23,13 +27,20 @@ struct Prepared {
 
 struct Lowering {
   /// Takes a pruned graph whose constants are computed.
-  Lowering(const Graph& graph, WeightStore& store);
+  Lowering(const Graph& graph, const Machine& cpu, WeightStore& store);
 
+  const Machine& machine;
   const WeightStore& store;
   Index weight_bytes = 0;
   std::unordered_map<const Node*, Prepared> prepared;
   /// The nodes that a product does in passing.
   std::unordered_set<const Node*> absorbed;
+
+  /// The value that a node's kernel stores.
+  const Value* result_of(const Node* node) const {
+    const auto found = prepared.find(node);
+    return found == prepared.end() || !found->second.result ? node->outputs.data() : found->second.result;
+  }
 };
 
 }  // namespace legato::cpu

@@ -14,7 +14,12 @@ struct Binder::Product {
   Index depth_stride = 1;
   Index packed_rows = 0;
   std::optional<View> plain_b;  ///< Its rows are its last axis but one.
-  std::optional<View> addend;
+  std::optional<View> addend;   ///< With the extents of the result.
 };
+
+inline Epilogue epilogue_of(const Prepared& prepared, const std::optional<View>& addend, const Encoder& encoder) {
+  return {address_of(prepared.bias), addend ? encoder.address(*addend) : Address(), address_of(prepared.slope),
+          prepared.low, prepared.high};
+}
 
 }  // namespace legato::cpu

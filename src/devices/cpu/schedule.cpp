@@ -89,6 +89,7 @@ Tensor Schedule::elements_of(const View& walked) const {
 
 Task& Schedule::add(Task task) {
   task.name = name;
+  task.strand = strand;
   return tasks.emplace_back(std::move(task));
 }
 
@@ -153,7 +154,8 @@ void Schedule::forward_writes() {
     if (use.reads > 1 || (writer.kind != Task::chain && !writer.writes_any_rows)) continue;
     // A state may change only once nothing more needs its old value, and nothing can fail.
     const bool is_state = buffer(copy.writes[0]).state >= 0;
-    if (is_state && use.writer <= std::max(uses[copy.writes[0].buffer].last_reader, last_failure)) continue;
+    if (is_state && (writer.strand || use.writer <= std::max(uses[copy.writes[0].buffer].last_reader, last_failure)))
+      continue;
 
     View& written = *std::ranges::find(writer.writes, copy.reads[0].buffer, &View::buffer);
     const auto target = destination(written, copy);

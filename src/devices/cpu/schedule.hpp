@@ -33,11 +33,20 @@ struct Expression {
   int arity() const;
 };
 
+/// Tasks in a row that need nothing from the other strands of their stage, and can run beside those.
+struct Strand {
+  int stage = -1, number = -1;
+
+  explicit operator bool() const { return stage >= 0; }
+  bool operator==(const Strand&) const = default;
+};
+
 /// A future step. Scratch buffers are written once, before they are read.
 struct Task {
   enum Kind : std::uint8_t { copy, chain, kernel };
   Kind kind = kernel;
   std::string_view name;
+  Strand strand;
   std::vector<View> reads, writes;
 
   // For a chain, whose views all have the same extents.
@@ -49,6 +58,7 @@ struct Task {
   bool writes_any_rows = false;  ///< Its one result may go anywhere that keeps the last axis contiguous.
   bool may_fail = false;
   Index work = 0;  ///< Its multiply-adds, if it has many for each element that it writes.
+  Index weight_bytes = 0;
 };
 
 class Schedule {
@@ -57,6 +67,7 @@ class Schedule {
   std::vector<Task> tasks;
   std::vector<Tensor> constants;  ///< Whatever buffers point into.
   std::string_view name;          ///< For the tasks added from now on.
+  Strand strand;                  ///< Likewise.
 
   const Buffer& buffer(const View& view) const { return buffers[view.buffer]; }
   View add_buffer(Buffer buffer, const PerAxis& extents, const PerAxis& strides);

@@ -1,48 +1,27 @@
 #include "devices/cpu/steps.hpp"
 
-#include <xmmintrin.h>
-
+#include "devices/cpu/denormals.hpp"
 #include "devices/cpu/fetch_plan.hpp"
+#include "devices/cpu/placement.hpp"
 #include "plan/memory.hpp"
+#include "runtime/profile.hpp"
+#include "runtime/threads.hpp"
+
 namespace legato::cpu {
 namespace {
 
-/// Denormals cost some processors a hundred cycles each, and decaying states are full of them.
-class FlushDenormals {
- public:
-  FlushDenormals() : saved_(_mm_getcsr()) { _mm_setcsr(kFlushAndRoundToNearest); }
-  ~FlushDenormals() { _mm_setcsr(saved_); }
-  FlushDenormals(const FlushDenormals&) = delete;
-  FlushDenormals& operator=(const FlushDenormals&) = delete;
+bool can_be_shared(const Task& task, KernelId kernel) {
+  if (kernel == KernelId::copy) return task.reads[0].buffer != task.writes[0].buffer;
+  return kernel != KernelId::ring_copy && kernel != KernelId::turn && kernel != KernelId::reference;
+}
 
- private:
-  static constexpr unsigned kDenormalsAreZero = 0x40;
-  static constexpr unsigned kFlushAndRoundToNearest = _MM_MASK_MASK | _MM_FLUSH_ZERO_ON | kDenormalsAreZero;
-  unsigned saved_;
-};
-
-/// Gives the scratch buffers their offsets, and returns the arena's size.
-Index place_buffers(Schedule& schedule) {
-  std::vector<Lifetime> lifetimes;
-  std::vector<int> lifetime_of(schedule.buffers.size(), -1);
-  for (int step = 0; step < std::ssize(schedule.tasks); ++step) {
-    for (const auto* views : {&schedule.tasks[step].writes, &schedule.tasks[step].reads}) {
-      for (const View& view : *views) {
-        const Buffer& buffer = schedule.buffer(view);
-        if (!buffer.is_scratch()) continue;
-        int& number = lifetime_of[view.buffer];
-        if (number < 0) {
-          number = static_cast<int>(lifetimes.size());
-          lifetimes.push_back({buffer.size * static_cast<Index>(size_of(buffer.dtype)), step});
-        }
-        lifetimes[number].last = step;
-      }
-    }
-  }
-  const ArenaPlan arena = plan_arena(lifetimes);
-  for (std::size_t i = 0; i < lifetime_of.size(); ++i)
-    if (lifetime_of[i] >= 0) schedule.buffers[i].address.offset = arena.offsets[lifetime_of[i]];
-  return arena.bytes + kSlack;
+Index bytes_moved(const Task& task, const Encoder& encoder) {
+  Index bytes = task.weight_bytes;
+  for (const auto* views : {&task.reads, &task.writes})
+    for (const View& view : *views)
+      bytes += (task.may_fail ? std::min(view.footprint(), task.writes[0].size()) : view.footprint()) *
+               encoder.element_size(view);
+  return bytes;
 }
 
 }  // namespace
@@ -96,28 +75,43 @@ void encode_copy(const Task& task, Encoder& encoder) {
 }
 
 void Steps::encode(Schedule schedule) {
-  scratch_bytes = place_buffers(schedule);
+  const Placement placement = place_buffers(schedule, regions.count());
+  shared_bytes_ = placement.shared_bytes;
+  strand_bytes_ = placement.strand_bytes;
+  own_bytes_ = temporary_offset_ =
+      round_up(strand_bytes_ + (regions.count() + 1) * Index{sizeof(std::byte*)}, kAlignment);
   may_fail = std::ranges::any_of(schedule.tasks, &Task::may_fail);
   Encoder encoder(*this, schedule);
   const FetchPlan fetches(schedule);
   fetches_ = encoder.table(fetches.all());
+  Strand strand;
   for (std::size_t number = 0; const Task& task : schedule.tasks) {
+    if (task.strand && task.strand.stage != strand.stage) stages_.emplace_back();
+    if (task.strand && task.strand != strand) stages_.back().push_back({std::ssize(steps_), 0});
+    strand = task.strand;
+
     encoder.fetches_due = fetches.due_during(number++);
     if (task.kind == Task::copy) encode_copy(task, encoder);
     else if (task.kind == Task::chain) encode_chain(task, encoder);
     else task.encode(task, encoder);
-    names_.resize(steps_.size(), task.name);
+    if (strand) stages_.back().back().end = std::ssize(steps_);
 
-    constexpr Index kWorkPerElement = 8;
-    work += task.work + task.writes[0].size() * kWorkPerElement;
+    // A byte takes about as long as a multiply-add, and handing out a part as long as half of this.
+    constexpr Index kWorkPerPart = 50'000;
+    const Index bytes = bytes_moved(task, encoder);
+    const bool is_shared = !steps_.empty() && can_be_shared(task, steps_.back().kernel);
+    notes_.resize(steps_.size(), {task.name, task.work, bytes, is_shared ? (task.work + bytes) / kWorkPerPart : 1});
+    work += task.work + bytes;
   }
+  scratch_bytes = shared_bytes_ + own_bytes_;
   constants_ = std::move(schedule.constants);
 }
 
 std::vector<std::string> Steps::real_time_obstacles() const {
   std::vector<std::string> found;
   for (std::size_t i = 0; i < steps_.size(); ++i)
-    if (steps_[i].kernel == KernelId::reference) found.push_back(fmt::format("{}, which has no kernel", names_[i]));
+    if (steps_[i].kernel == KernelId::reference)
+      found.push_back(fmt::format("{}, which has no kernel", notes_[i].node));
   return found;
 }
 
@@ -133,20 +127,34 @@ void Steps::evaluate(const ReferenceParams& p, const Memory& memory) const {
     std::copy_n(results[i].data(), results[i].bytes(), memory.at<std::byte>(memory[p.outputs][i].address));
 }
 
-void Steps::run(std::span<std::byte* const> bases, bool are_states_cold) const {
+void Steps::run_step(std::size_t step, const Memory& memory) const {
+  const auto [kernel, offset] = steps_[step];
+  const std::byte* params = memory.tables + offset;
+  within([&] { return notes_[step].node; },
+         [&] {
+           if (kernel == KernelId::reference) evaluate(*reinterpret_cast<const ReferenceParams*>(params), memory);
+           else kernels_.run[static_cast<std::size_t>(kernel)](params, memory);
+         });
+}
+
+Memory Steps::with_own(std::byte* const* bases, std::byte* own) const {
+  Memory memory{
+      .regions = bases, .tables = tables_.data(), .temporary = reinterpret_cast<float*>(own + temporary_offset_)};
+  if (strand_bytes_ == 0) return memory;
+  auto* table = reinterpret_cast<std::byte**>(own + strand_bytes_);
+  if (table != bases) *std::copy_n(bases, regions.count(), table) = own;
+  memory.regions = table;
+  return memory;
+}
+
+void Steps::run(std::span<std::byte* const> bases, Conditions conditions) const {
   const FlushDenormals flush;
   FetchCursor cursor{fetches_};
-  const Memory memory{bases.data(), tables_.data(), are_states_cold ? &cursor : nullptr};
-  std::size_t i = 0;
-  within([&] { return names_[i]; },
-         [&] {
-           for (; i < steps_.size(); ++i) {
-             const std::byte* params = memory.tables + steps_[i].params;
-             if (steps_[i].kernel == KernelId::reference)
-               evaluate(*reinterpret_cast<const ReferenceParams*>(params), memory);
-             else kernels_.run[static_cast<std::size_t>(steps_[i].kernel)](params, memory);
-           }
-         });
+  Memory memory = with_own(bases.data(), bases[Regions::scratch] + shared_bytes_);
+  if (conditions.are_states_cold) memory.fetches = &cursor;
+  const int threads = conditions.threads == 1 ? 1 : threads_for(work, conditions.threads);
+  if (threads > 1 || profile::is_on.load(std::memory_order_relaxed)) return run_in_team(memory, threads);
+  for (std::size_t step = 0; step < steps_.size(); ++step) run_step(step, memory);
 }
 
 }  // namespace legato::cpu

@@ -27,7 +27,7 @@ class Steps final : public Plan {
 
   /// Places the schedule's scratch buffers and writes down its tasks.
   void encode(Schedule schedule);
-  void run(std::span<std::byte* const> bases, bool are_states_cold) const override;
+  void run(std::span<std::byte* const> bases, Conditions conditions) const override;
   std::vector<std::string> real_time_obstacles() const override;
 
  private:
@@ -36,12 +36,27 @@ class Steps final : public Plan {
     KernelId kernel;
     std::uint32_t params;
   };
+  /// What only threads and profiles need to know about a step.
+  struct Note {
+    std::string_view node;
+    Index multiply_adds, bytes;
+    Index most_parts;
+  };
+  class TeamRun;
+
+  void run_step(std::size_t step, const Memory& memory) const;
   void evaluate(const ReferenceParams& p, const Memory& memory) const;
+  void run_in_team(const Memory& memory, int threads) const;
+  /// A thread's view of the run, given `own_bytes_` of memory for itself.
+  Memory with_own(std::byte* const* bases, std::byte* own) const;
 
   const Kernels& kernels_;
   std::vector<Step> steps_;
+  std::vector<Note> notes_;
+  std::vector<std::vector<Range>> stages_;  // The steps of each strand.
+  // The arena ends in the caller's own memory: strands' buffers, the table of regions that adds those, and a temporary.
+  Index shared_bytes_ = 0, strand_bytes_ = 0, temporary_offset_ = 0, own_bytes_ = 0;
   std::vector<std::byte> tables_;
-  std::vector<std::string_view> names_;  // Of each step's node.
   std::vector<Op> operators_;
   std::vector<Tensor> constants_;
   Table<Fetch> fetches_;
@@ -49,8 +64,7 @@ class Steps final : public Plan {
 
 class Encoder {
  public:
-  Encoder(Steps& steps, const Schedule& schedule)
-      : steps_(steps), schedule_(schedule), arena_bytes_(steps.scratch_bytes) {}
+  Encoder(Steps& steps, const Schedule& schedule) : steps_(steps), schedule_(schedule) {}
 
   /// The fetches that the current step may make.
   std::pair<std::uint32_t, std::uint32_t> fetches_due;
@@ -62,10 +76,8 @@ class Encoder {
     const Address base = schedule_.buffer(view).address;
     return {base.region, base.offset + view.offset * element_size(view)};
   }
-  /// Memory that is the current step's alone.
-  Address temporary(Index bytes) {
-    steps_.scratch_bytes = std::max(steps_.scratch_bytes, arena_bytes_ + bytes);
-    return {Regions::scratch, arena_bytes_};
+  void need_temporary(Index floats) {
+    steps_.own_bytes_ = std::max(steps_.own_bytes_, steps_.temporary_offset_ + floats * Index{sizeof(float)} + kSlack);
   }
   std::size_t keep(const Op& op) {
     steps_.operators_.push_back(op);
@@ -87,7 +99,6 @@ class Encoder {
 
   Steps& steps_;
   const Schedule& schedule_;
-  Index arena_bytes_;
 };
 
 void encode_copy(const Task& task, Encoder& encoder);

@@ -43,7 +43,7 @@ const float* WeightStore::pack_matrices(const Tensor& tensor, const View& matric
   const Index depth = matrices.extents[2];
   const Index rows = matrices.extents[1] * depth;
   const Index columns = matrices.extents[3];
-  const Index size = packed_size(rows, columns);
+  const Index size = packed_size(rows, columns, false);
   AlignedBytes packed = room_for(matrices.extents[0] * size);
   for (Index column = 0; column < columns; column += panel_width_) {
     const View panel = matrices.sliced(3, column, std::min(panel_width_, columns - column));

@@ -17,9 +17,16 @@ class WeightStore {
 
   /// `matrices` shows the tensor as [matrices, taps, depth, columns].
   const float* pack_matrices(const Tensor& tensor, const View& matrices);
+  /// Likewise for `CrossedParams`. Null if they are not finite, or have so many near zero that a result could be far
+  /// smaller than the operands would suggest, and so drown in the error.
+  const float* pack_crossed(const Tensor& tensor, const View& matrices);
   Index panel_width() const { return panel_width_; }
   /// The distance between packed matrices.
-  Index packed_size(Index rows, Index columns) const { return rows * round_up(columns, lanes_); }
+  Index packed_size(Index rows, Index columns, bool is_crossed) const {
+    if (!is_crossed) return rows * round_up(columns, lanes_);
+    const CrossedParams::Layout layout(rows, round_up(columns, lanes_));
+    return layout.chunks * layout.chunk_size;
+  }
 
   /// One value, or one for each column, as one for each column.
   const float* pack_columns(const Tensor& values, Index columns);

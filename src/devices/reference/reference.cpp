@@ -12,7 +12,7 @@ class Interpreter final : public Plan {
     set_states(states, bound_.types_of(graph.next_states));
   }
 
-  void run(std::span<std::byte* const> bases, bool) const override {
+  void run(std::span<std::byte* const> bases, Conditions) const override {
     std::vector<Tensor> values(graph_.value_count());
     std::vector<int> reads(values.size());
     for (const BoundNode& bound : bound_.nodes()) {

@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <cstring>
+#include <numbers>
 
 #include "graph/elements.hpp"
 
@@ -101,6 +102,7 @@ double Unary::apply(Kind kind, double x) {
     case sigmoid: return 1 / (1 + std::exp(-x));
     case erf: return std::erf(x);
     case erfc: return std::erfc(x);
+    case gelu: return x * std::erfc(-x / std::numbers::sqrt2) / 2;
     case softplus: return std::max(x, 0.0) + std::log1p(std::exp(-std::abs(x)));
     case sin: return std::sin(x);
     case cos: return std::cos(x);

@@ -13,7 +13,7 @@ struct Unary : Pointwise {
   // clang-format off
   enum Kind : std::uint8_t {
     neg, abs, sign, floor, ceil, round,  // of any number
-    sqrt, exp, expm1, log, log1p, tanh, sigmoid, erf, erfc, softplus, sin, cos, tan,
+    sqrt, exp, expm1, log, log1p, tanh, sigmoid, erf, erfc, gelu, softplus, sin, cos, tan,
     asin, acos, atan, sinh, cosh, asinh, acosh, atanh,
   };
   // clang-format on

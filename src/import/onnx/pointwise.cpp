@@ -66,15 +66,10 @@ Value* clip(Call& n) {
 }
 
 Value* gelu(Call& n, Value* x) {
-  Value* step = nullptr;
-  if (n.choice("approximate", {"none", "tanh"}) == 0) {
-    step = n.mul(n.unary(Unary::erfc, n.mul(x, -1 / std::numbers::sqrt2)), 0.5);
-  } else {
-    // (1 + tanh(u)) / 2 is sigmoid(2u), which does not cancel for negative x.
-    const double scale = 2 * std::sqrt(2 / std::numbers::pi);
-    step = n.unary(Unary::sigmoid, n.mul(x, n.add(n.mul(n.mul(x, x), 0.044715 * scale), scale)));
-  }
-  return n.mul(x, step);
+  if (n.choice("approximate", {"none", "tanh"}) == 0) return n.unary(Unary::gelu, x);
+  // (1 + tanh(u)) / 2 is sigmoid(2u), which does not cancel for negative x.
+  const double scale = 2 * std::sqrt(2 / std::numbers::pi);
+  return n.mul(x, n.unary(Unary::sigmoid, n.mul(x, n.add(n.mul(n.mul(x, x), 0.044715 * scale), scale))));
 }
 
 Value* hard_sigmoid(Call& n, Value* x, double alpha, double beta) {

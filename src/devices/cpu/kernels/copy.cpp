@@ -135,21 +135,44 @@ void copy_block(const float* from, float* to, Loop<2> rows, Loop<2> columns) {
 
 namespace {
 
-HWY_INLINE void copy_loops(const std::byte* source, std::byte* target, Index size, std::span<const Loop<2>> outer,
+HWY_INLINE void copy_rows(const std::byte* from, std::byte* to, Index size, const Loop<2>& rows,
+                          const Loop<2>& columns) {
+  if (size == 4) copy_block(reinterpret_cast<const float*>(from), reinterpret_cast<float*>(to), rows, columns);
+  else if (size == 8) copy_each<8>(from, to, rows, columns);
+  else if (size == 2) copy_each<2>(from, to, rows, columns);
+  else copy_each<1>(from, to, rows, columns);
+}
+
+HWY_INLINE void copy_loops(const std::byte* from, std::byte* to, Index size, std::span<const Loop<2>> outer,
                            const Loop<2>& rows, const Loop<2>& columns) {
   for_each_position(outer, [&](const Odometer<2>& at) LEGATO_INLINE {
-    const std::byte* from = source + at[0] * size;
-    std::byte* to = target + at[1] * size;
-    if (size == 4) copy_block(reinterpret_cast<const float*>(from), reinterpret_cast<float*>(to), rows, columns);
-    else if (size == 8) copy_each<8>(from, to, rows, columns);
-    else if (size == 2) copy_each<2>(from, to, rows, columns);
-    else copy_each<1>(from, to, rows, columns);
+    copy_rows(from + at[0] * size, to + at[1] * size, size, rows, columns);
   });
+}
+
+HWY_NOINLINE void copy_share(const CopyParams& p, const Memory& memory) {
+  const auto copy = [&](const Odometer<2>& at, Range rows, Range columns) LEGATO_INLINE {
+    const auto place = [&](Address base, int side) {
+      return memory.at<std::byte>(base) +
+             (at[side] + rows.begin * p.rows.stride[side] + columns.begin * p.columns.stride[side]) * p.element_size;
+    };
+    copy_rows(place(p.from, 0), place(p.to, 1), p.element_size, {rows.size(), p.rows.stride},
+              {columns.size(), p.columns.stride});
+  };
+  constexpr Index kFewRows = 4;
+  if (count_of(memory[p.outer]) * p.rows.count < kFewRows * memory.parts && p.columns.count >= memory.parts)
+    for_each_position(memory[p.outer], [&](const Odometer<2>& at) LEGATO_INLINE {
+      copy(at, {0, p.rows.count}, memory.share(p.columns.count));
+    });
+  else
+    for_each_share(memory, memory[p.outer], p.rows.count,
+                   [&](const Odometer<2>& at, Range rows) LEGATO_INLINE { copy(at, rows, {0, p.columns.count}); });
 }
 
 }  // namespace
 
 void run(const CopyParams& p, const Memory& memory) {
+  if (memory.parts > 1) return copy_share(p, memory);
   copy_loops(memory.at<std::byte>(p.from), memory.at<std::byte>(p.to), p.element_size, memory[p.outer], p.rows,
              p.columns);
 }
@@ -187,11 +210,11 @@ void run(const TurnParams& p, const Memory& memory) {
 void run(const GatherParams& p, const Memory& memory) {
   const Index bytes = p.run * p.element_size;
   const Loop<3> inner = p.inner;
-  for_each_position(memory[p.outer], [&](const Odometer<3>& at) LEGATO_INLINE {
+  for_each_share(memory, memory[p.outer], inner.count, [&](const Odometer<3>& at, Range own) LEGATO_INLINE {
     const auto* data = memory.at<std::byte>(p.data);
     const auto* indices = memory.at<std::byte>(p.indices);
     auto* result = memory.at<std::byte>(p.to);
-    for (Index i = 0; i < inner.count; ++i) {
+    for (Index i = own.begin; i < own.end; ++i) {
       const Index which = at[1] + i * inner.stride[1];
       const Index index = p.index_size == 8 ? reinterpret_cast<const std::int64_t*>(indices)[which]
                                             : reinterpret_cast<const std::int32_t*>(indices)[which];

@@ -101,10 +101,10 @@ void run(const FourierParams& p, const Memory& memory) {
   const float* twiddles = memory.at(p.twiddles);
   const float* half_twiddles = memory.at(p.half_twiddles);
   const Index length = p.length;
-  for_each_position(memory[p.frames], [&](const Odometer<2>& at) LEGATO_INLINE {
+  for_each_share(memory, memory[p.frames], 1, [&](const Odometer<2>& at, Range) LEGATO_INLINE {
     const float* real = memory.at(p.real) + at[0];
     float* y = memory.at(p.to) + at[1];
-    float* spare = memory.at(p.spare);
+    float* spare = memory.temporary;
     if (half_twiddles == nullptr)
       return transform({real, imaginary ? imaginary + at[0] : nullptr}, y, spare, twiddles, length);
     const Index half = length / 2;

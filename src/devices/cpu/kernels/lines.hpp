@@ -60,7 +60,7 @@ HWY_INLINE V fold(const V* lines, Index count) {
 template <class Op, class Term>
 HWY_INLINE V combine_lines(Index count, Index length, const Term& term) {
   V lines[kLanes];
- lines[0] = hn::Zero(d);
+  lines[0] = hn::Zero(d);
   if (length <= kLanes) {
     const Part lanes{length};
     for (Index r = 0; r < count; ++r) lines[r] = lanes.keep_or(hn::Set(d, Op::kNeutral), term(r, 0, lanes));
@@ -73,14 +73,14 @@ HWY_INLINE V combine_lines(Index count, Index length, const Term& term) {
 
 /// Calls `visit(from, to, count)` for groups of lines that stay in the first-level cache.
 template <class Visit>
-HWY_INLINE void in_groups(const float* from, float* to, std::span<const Loop<2>> outer, Loop<2> rows, Index length,
-                          const Visit& visit) {
+HWY_INLINE void in_groups(const Memory& memory, const float* from, float* to, std::span<const Loop<2>> outer,
+                          Loop<2> rows, Index length, const Visit& visit) {
   constexpr Index kGroupElements = 2048;
   const Index group = HWY_MIN(kLanes, kGroupElements / length + 1);
-  for_each_position(outer, [&](const Odometer<2>& at) LEGATO_INLINE {
-    for (Index first = 0; first < rows.count; first += group) {
+  for_each_share(memory, outer, rows.count, [&](const Odometer<2>& at, Range own) LEGATO_INLINE {
+    for (Index first = own.begin; first < own.end; first += group) {
       visit(Rows<const float>{from + at[0] + first * rows.stride[0], rows.stride[0]},
-            Rows<float>{to + at[1] + first * rows.stride[1], rows.stride[1]}, HWY_MIN(group, rows.count - first));
+            Rows<float>{to + at[1] + first * rows.stride[1], rows.stride[1]}, HWY_MIN(group, own.end - first));
     }
   });
 }

@@ -1,8 +1,8 @@
 // The vector math, right over the whole f32 range, NaN and infinities included. Callers flush denormals, so those
 // count as zero going in and coming out. A lane's result never depends on its neighbours.
 //
-// Error bounds are in units in the last place (ulp). All but pow's come from trying every f32 on every target;
-// tests/math_test.cpp checks a sample. tools/fit_math.py prints the coefficients.
+// Error bounds are in units in the last place (ulp). All but those of pow and gelu come from trying every f32 on every
+// target; tests/math_test.cpp checks a sample. tools/fit_math.py prints the coefficients.
 #pragma once
 
 #include <cmath>
@@ -28,9 +28,8 @@ constexpr float kBiasedRounder = kRounder + 127;
 
 HWY_INLINE V splat(float value) { return hn::Set(d, value); }
 
-// These keep a NaN: x86's minimum and maximum return their second operand when either is one.
-HWY_INLINE V at_most(V x, float high) { return hn::Min(splat(high), x); }
-HWY_INLINE V clamp(V x, float low, float high) { return hn::Max(splat(low), at_most(x, high)); }
+HWY_INLINE V at_most(V x, float high) { return HWY_NAMESPACE::at_most(x, splat(high)); }
+HWY_INLINE V clamp(V x, float low, float high) { return at_least(at_most(x, high), splat(low)); }
 
 HWY_INLINE V sign_bit(V x) { return hn::And(x, hn::SignBit(d)); }
 
@@ -224,6 +223,16 @@ HWY_INLINE V erfc(V x) {
   const V small_factor = polynomial(rest, 1.0f, 1.0f, 1.0f / 2, 1.0f / 6, 1.0f / 24);
   const V tail = hn::Mul(exp(hn::Neg(hn::Mul(head, head))), hn::Div(hn::Mul(p, small_factor), q));
   return hn::IfThenElse(hn::Lt(x, hn::Zero(d)), hn::Sub(splat(2), tail), tail);
+}
+
+/// x (1 + erf(x / sqrt 2)) / 2, within 16 + x^2 ulp for x > -12.9, below which it soon becomes 0.
+HWY_INLINE V gelu(V x) {
+  using namespace detail;
+  const V a = at_most(hn::Abs(x), 14);
+  const V p = polynomial(a, 0.5f, 0.35940447f, 0.11802128f, 0.016674824f);
+  const V q = polynomial(a, 1.0f, 1.5166817f, 0.9462944f, 0.29561338f, 0.04180326f);
+  const V tail = hn::Mul(exp(hn::Mul(a, hn::Mul(a, splat(-0.5f)))), hn::Div(p, q));
+  return hn::Mul(x, hn::IfThenElse(hn::Lt(x, hn::Zero(d)), tail, hn::Sub(splat(1), tail)));
 }
 
 /// log(1 + e^x), within 7 ulp.

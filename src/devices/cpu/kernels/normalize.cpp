@@ -87,7 +87,7 @@ HWY_INLINE void softmax(const Lines& lines, bool log) {
 
 template <class Visit>
 HWY_INLINE void in_groups(const LineParams& p, const Memory& memory, const Visit& visit) {
-  HWY_NAMESPACE::in_groups(memory.at(p.from), memory.at(p.to), memory[p.outer], p.rows, p.length, visit);
+  HWY_NAMESPACE::in_groups(memory, memory.at(p.from), memory.at(p.to), memory[p.outer], p.rows, p.length, visit);
 }
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <limits>
+#include <numbers>
 #include <span>
 #include <utility>
 
@@ -19,6 +20,10 @@ enum class KernelId : std::uint8_t {
   gather,
   pointwise,
   product,
+  crossed,
+  winograd_in,
+  winograd_out,
+  depthwise,
   recurrent,
   fourier,
   reduce,
@@ -52,11 +57,26 @@ struct FetchCursor {
   Index row = 0, column = 0;
 };
 
-/// The memory of one run.
+struct Range {
+  Index begin, end;
+
+  /// One of some even parts of `count`.
+  static Range part_of(Index count, Index part, Index parts) {
+    return {count * part / parts, count * (part + 1) / parts};
+  }
+  Index size() const { return end - begin; }
+};
+
+/// The memory of one run, as one thread sees it.
 struct Memory {
   std::byte* const* regions;
   const std::byte* tables;
   FetchCursor* fetches = nullptr;  ///< Null if the states are likely to be in the cache.
+  float* temporary = nullptr;      ///< The thread's own, for the length of a step.
+  /// The thread's share of a step. Shares never split a sum.
+  int part = 0, parts = 1;
+
+  Range share(Index count) const { return parts == 1 ? Range{0, count} : Range::part_of(count, part, parts); }
 
   template <class T = float>
   T* at(Address address) const {
@@ -126,9 +146,9 @@ struct GatherParams {
 // clang-format off
 enum class Opcode : std::uint8_t {
   copy, neg, abs, sign, floor, ceil, round, sqrt, exp, expm1, log, tanh, sigmoid, erf, erfc, softplus, sin, cos,
-  from_i32, silu, to_half,
+  from_i32, silu, gelu, to_half,
   add, sub, mul, div, pow, min, max, leaky, elu, equal, less, less_equal, equal_i32,
-  select, mul_add, mul_sub,
+  select, mul_add, mul_sub, clamp,
   load,  // Only while a chain is being built.
 };
 // clang-format on
@@ -169,8 +189,15 @@ struct PointwiseParams {
   Table<Instruction> code;
   Table<Index> outer_counts, outer_strides;  ///< The latter in bytes, by operand and then by loop.
   Index rows, columns, block_rows, block_columns;
-  Address blocks;
+
   Index slot_stride;
+};
+
+/// What becomes of a sum: clamp(leaky(sum + bias + addend, slope), low, high). The addresses may be null, and need
+/// slack.
+struct Epilogue {
+  Address bias, addend, slope;
+  float low, high;
 };
 
 /// Matrix products, convolutions and pooling: each row of C combines the parts of A that the taps
@@ -189,17 +216,16 @@ struct ProductParams {
 
   Mode mode;
   Address a, b, c;
-  Table<Loop<4>> batches;  ///< Strides for (a, b, c, bias and slope).
-  Table<Loop<2>> rows;     ///< Strides for (a, c). There is at least one.
+  Table<Loop<5>> batches;  ///< Strides for (a, c, addend, b, bias and slope).
+  Table<Loop<3>> rows;     ///< Strides for (a, c, addend). There is at least one.
   Table<Tap> taps;
   Index columns, depth_stride;
   Index depth;  ///< Of all taps.
   /// B is packed in panels of this many rows; or, if it is 0, is plain with `b_stride` and needs slack.
   Index packed_rows, b_stride;
-  /// The result is clamp(leaky(sum + bias, slope), low, high). Bias and slope may be null.
-  Address bias, slope;
-  float low, high;
-  Address addend;  ///< If not null, the sums start from this, which lies like C, and not from the bias.
+  Epilogue epilogue;
+  static constexpr Index kMostBlockRows = 256;
+  Index block_rows;  ///< The most that share one pass over B.
   /// A is likely to hold many zeros and B is finite, so few rows do best to skip those parts of B.
   bool skips_zeros;
   static constexpr Index kDeepestSparse = 4096;
@@ -207,6 +233,92 @@ struct ProductParams {
   Address ring_start, turn;
   Index ring_size;
   std::uint32_t first_fetch, end_fetch;  ///< Those that are due next.
+};
+
+/// A `dot` product for processors whose adders sit beside their multiply-add units. By Winograd's identity
+/// a0 b0 + a1 b1 = (a0 + b1)(a1 + b0) - a0 a1 - b0 b1, whose last terms are summed once for a row or a column, three
+/// terms take two operations of each kind. That is accurate only if both operands are about 1, so both are scaled by
+/// powers of two.
+struct CrossedParams : ProductParams {
+  static constexpr KernelId id = KernelId::crossed;
+
+  /// The depth goes in chunks, each with scales of its own, and a chunk in thirds: the first two are crossed. A chunk
+  /// of B is the factors for A's elements, as [3, pitch], and then the panels. A panel is its columns' sums of b0 b1,
+  /// their scales, and its rows as [third, 3].
+  struct Layout {
+    static constexpr Index kDeepest = 384;
+    Index chunks, third, pitch, panel_rows, chunk_size;
+
+    constexpr Layout(Index depth, Index padded_columns)
+        : chunks((depth + kDeepest - 1) / kDeepest),
+          third((depth + 3 * chunks - 1) / (3 * chunks)),
+          pitch((third + 15) / 16 * 16),
+          panel_rows(2 + 3 * third),
+          chunk_size(3 * pitch + panel_rows * padded_columns) {}
+    /// The distance between A's scaled rows, which is odd in cache lines.
+    constexpr Index row_size() const { return 3 * pitch | 16; }
+  };
+};
+
+/// One axis of a convolution in Winograd's form. A tile takes `points` inputs to `step` outputs, all `dilation` apart;
+/// tiles are numbered with that phase innermost. With one point, the axis is not transformed.
+struct WinogradAxis {
+  Index points, step, dilation;
+  Index tiles;
+  Index length, before;  ///< Of the data.
+  Index stride, addend_stride;
+
+  Index start_of(Index tile) const {
+    return (dilation == 1 ? tile * step : tile / dilation * step * dilation + tile % dilation) - before;
+  }
+};
+
+/// The interpolation points besides zero and infinity, each of which is taken with both signs.
+template <int kPoints>
+constexpr std::array<double, kPoints / 2 - 1> winograd_points() {
+  if constexpr (kPoints == 4) return {1};
+  else if constexpr (kPoints == 6) return {std::numbers::sqrt2 / 2, std::numbers::sqrt2};
+  else return {0.5, 1, 2};
+}
+
+struct WinogradParams {
+  Address data;            ///< Its channels are contiguous.
+  Address tiles;           ///< Dense [batches, tiles, tiles, points, points, pitch].
+  Table<Loop<3>> batches;  ///< Strides for (data, tiles, addend).
+  std::array<WinogradAxis, 2> axes;
+  Index channels, pitch;
+};
+
+/// The data needs slack.
+struct WinogradInParams : WinogradParams {
+  static constexpr KernelId id = KernelId::winograd_in;
+};
+
+struct WinogradOutParams : WinogradParams {
+  static constexpr KernelId id = KernelId::winograd_out;
+  Epilogue epilogue;
+};
+
+/// A depthwise convolution or max pooling over rows and columns. A strip of outputs side by side shares its loads, and
+/// the input needs no border.
+struct DepthwiseParams {
+  static constexpr KernelId id = KernelId::depthwise;
+  static constexpr std::array<Index, 3> kStrips{8, 7, 5};
+  static constexpr std::array<Index, 4> kSegments{7, 5, 3, 2};
+  static constexpr Index kRowsAtOnce = 4;
+  struct Axis {
+    Index size, step, dilation, before;  ///< Columns have a step of 1 or 2, and no dilation.
+    Index length, count;                 ///< Of the input and the output.
+    Index x_stride, y_stride, addend_stride;
+  };
+
+  Address x, y;           ///< Channels are contiguous, and x needs slack.
+  Address weights;        ///< Packed like B. Null for the maximum.
+  Table<Loop<5>> strips;  ///< Strides for (x, y, addend) between batches, and for the numbers of the row and column.
+  Axis down, across;
+  Index channels;
+  std::uint8_t strip, segment;  ///< Positions in the lists. A row of taps is a whole number of segments.
+  Epilogue epilogue;
 };
 
 /// The steps of a recurrent layer. Strides are for (batch, direction).
@@ -251,7 +363,6 @@ struct FourierParams {
   Table<Loop<2>> frames;    ///< Strides for (from, to).
   Index length;
   Address twiddles;  ///< [2, length / 2]
-  Address spare;     ///< [2, length]
   /// Those for half the length, if the input is real and only the bins up to the middle are wanted. Else null.
   Address half_twiddles;
 };
@@ -299,6 +410,8 @@ struct Kernels {
   Index lanes;
   Index panel_width;  ///< Columns in a panel of packed weights. The last is only as wide as whole vectors need.
   std::array<Kernel, static_cast<std::size_t>(KernelId::reference)> run;
+  /// Keeps the multiply-add units busy for a moment, and returns how many they did.
+  Index (*exercise)();
 };
 
 }  // namespace legato::cpu

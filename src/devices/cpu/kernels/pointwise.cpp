@@ -1,4 +1,5 @@
 #include <bit>
+#include <numeric>
 
 #include "devices/cpu/kernels/math.hpp"
 
@@ -56,6 +57,7 @@ HWY_INLINE V compute(V a, V b, V c) {
     case sigmoid: return math::sigmoid(a);
     case erf: return math::erf(a);
     case erfc: return math::erfc(a);
+    case gelu: return math::gelu(a);
     case softplus: return math::softplus(a);
     case sin: return math::sin(a);
     case cos: return math::cos(a);
@@ -78,6 +80,7 @@ HWY_INLINE V compute(V a, V b, V c) {
     case select: return hn::IfThenElse(hn::Eq(a, zero), c, b);
     case mul_add: return hn::MulAdd(a, b, c);
     case mul_sub: return hn::MulSub(a, b, c);
+    case clamp: return min_or_nan(max_or_nan(a, b), c);
     default: return a;
   }
 }
@@ -107,6 +110,7 @@ constexpr auto kExecutors = executors(std::make_index_sequence<static_cast<std::
 /// Some rows and columns of the two innermost loops.
 struct Block {
   Index row, column, rows, columns;
+  bool is_first;  ///< Of those that this thread takes from these rows.
 
   template <class T>
   T* start(std::byte* base, const Operand& operand) const {
@@ -157,7 +161,7 @@ struct Block {
                                    &Block::widen<std::uint8_t>,       &Block::widen<std::int8_t>,
                                    &Block::widen<std::uint16_t>,      &Block::widen<std::int16_t>};
       (this->*kByType[operand.access - PointwiseParams::boolean])(base, operand, dense);
-    } else if (operand.access == PointwiseParams::staged || row == 0) {
+    } else if (operand.access == PointwiseParams::staged || is_first) {
       const Index count = operand.access == PointwiseParams::periodic
                               ? HWY_MAX(kLanes, columns) >> std::countr_zero<std::uint64_t>(columns)
                               : rows;
@@ -186,8 +190,7 @@ void run(const PointwiseParams& p, const Memory& memory) {
   const auto strides = memory[p.outer_strides];
   Slot slots[PointwiseParams::kMaxSlots];
   std::byte* bases[PointwiseParams::kMaxSlots];
-  for (std::size_t i = 0; i < p.slots; ++i)
-    slots[i] = {memory.at(p.blocks) + static_cast<Index>(i) * p.slot_stride, -1};
+  for (std::size_t i = 0; i < p.slots; ++i) slots[i] = {memory.temporary + static_cast<Index>(i) * p.slot_stride, -1};
   for (std::size_t i = 0; i < operands.size(); ++i) {
     bases[i] = memory.at<std::byte>(operands[i].address);
     if (operands[i].access == PointwiseParams::scalar) slots[i].mask = 0;
@@ -206,10 +209,31 @@ void run(const PointwiseParams& p, const Memory& memory) {
 
   Index position[kMaxLoops];
   for (std::size_t loop = 0; loop < counts.size(); ++loop) position[loop] = 0;
-  for (bool goes_on = true; goes_on;) {
-    for (Index row = 0; row < p.rows; row += p.block_rows)
-      for (Index column = 0; column < p.columns; column += p.block_columns)
-        run_block({row, column, HWY_MIN(p.block_rows, p.rows - row), HWY_MIN(p.block_columns, p.columns - column)});
+  Index row = 0;
+  Index column = 0;
+  Index left = std::numeric_limits<Index>::max();
+  if (memory.parts > 1) {
+    const Index across = (p.columns + p.block_columns - 1) / p.block_columns;
+    const Index down = (p.rows + p.block_rows - 1) / p.block_rows;
+    const Range own = memory.share(std::accumulate(counts.begin(), counts.end(), across * down, std::multiplies()));
+    left = own.size();
+    column = own.begin % across * p.block_columns;
+    row = own.begin / across % down * p.block_rows;
+    Index skipped = own.begin / across / down;
+    for (std::size_t loop = counts.size(); loop-- > 0; skipped /= counts[loop]) {
+      position[loop] = skipped % counts[loop];
+      for (std::size_t i = 0; i < operands.size(); ++i) bases[i] += strides[i * counts.size() + loop] * position[loop];
+    }
+  }
+
+  for (bool goes_on = true; goes_on; row = 0) {
+    for (const Index first = row; row < p.rows; row += p.block_rows, column = 0) {
+      for (; column < p.columns; column += p.block_columns) {
+        if (left-- == 0) return;
+        run_block({row, column, HWY_MIN(p.block_rows, p.rows - row), HWY_MIN(p.block_columns, p.columns - column),
+                   row == first});
+      }
+    }
 
     goes_on = false;
     for (std::size_t loop = counts.size(); !goes_on && loop-- > 0;) {

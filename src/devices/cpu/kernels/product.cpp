@@ -1,4 +1,4 @@
-#include "devices/cpu/kernels/tile.hpp"
+#include "devices/cpu/kernels/blocks.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace legato::cpu::HWY_NAMESPACE {
@@ -7,8 +7,6 @@ namespace {
 using Mode = ProductParams::Mode;
 constexpr hn::RebindToSigned<D> di;
 
-/// Rows that share one pass over B.
-constexpr Index kBlockRows = 96;
 /// Sums that it takes to hide the latency of a multiply-add.
 constexpr int kBusySums = 8;
 /// With more rows than this, few columns of A are zero in all of them.
@@ -23,42 +21,36 @@ constexpr int max_rows(Mode mode, int vectors) {
 struct Panel {
   const ProductParams& p;
   std::span<const ProductParams::Tap> taps;
-  const float* first_b;
+  const Block* block;
   const float* b;
   Index b_stride, panel_stride;
-  const float* bias;
-  const float* slope;
   Index column;
   Index last_lanes;
-  Index to_addend;  ///< From C.
   const float* ring_end;
   /// If not null, the rows of B that matter, and for each tap where its own end in that list.
   const std::int32_t* kept_rows = nullptr;
   const std::int32_t* kept_ends = nullptr;
   const Memory* fetching;  ///< Null if there is nothing to fetch.
+  Ahead ahead;
 
   HWY_INLINE Panel(const ProductParams& params, const Memory& memory)
       : p(params),
         taps(memory[p.taps]),
         panel_stride(kPanelWidth * HWY_MAX(p.packed_rows, 1)),
-        to_addend(p.addend.region == 0 ? 0 : memory.at(p.addend) - memory.at(p.c)),
         ring_end(memory.at(p.ring_start) + p.ring_size),
         fetching(memory.fetches && p.first_fetch < p.end_fetch ? &memory : nullptr) {}
 };
 
 template <Mode kMode, int kRows, int kVectors, bool kPairs = false>
-void compute_tile(const Panel& panel, const float* const* a_rows, float* const* c_rows) {
+void compute_tile(Panel& panel, const Row* rows) {
   const Index column = panel.column;
   const float* a[kRows];
   HWY_UNROLL(8)
-  for (int r = 0; r < kRows; ++r) a[r] = a_rows[r] + (kMode == ProductParams::dot ? 0 : column);
+  for (int r = 0; r < kRows; ++r) a[r] = rows[r].a + (kMode == ProductParams::dot ? 0 : column);
 
   Tile<kRows, kVectors> tile;
-  if (kMode != ProductParams::dot && panel.to_addend != 0) {
-    tile.each([&](V& sum, int r, int v)
-                  LEGATO_INLINE { sum = hn::LoadU(d, c_rows[r] + panel.to_addend + column + v * kLanes); });
-  } else if (panel.bias) {
-    const float* bias = panel.bias + column;
+  if (panel.block->bias) {
+    const float* bias = panel.block->bias + column;
     tile.each([&](V& sum, int, int v) LEGATO_INLINE { sum = hn::LoadU(d, bias + v * kLanes); });
   } else {
     tile.each([&](V& sum, int, int)
@@ -73,6 +65,10 @@ void compute_tile(const Panel& panel, const float* const* a_rows, float* const* 
     if constexpr (kMode == ProductParams::dot) {
       if constexpr (kPairs) {
         tile.multiply_add_in_pairs(a, tap.a_offset, panel.p.depth_stride, b, panel.b_stride, tap.depth);
+        continue;
+      }
+      if constexpr (kRows >= 4 && kVectors == kPanelVectors) {
+        tile.multiply_add(a, tap.a_offset, panel.p.depth_stride, b, panel.b_stride, tap.depth, panel.ahead);
         continue;
       }
       if (kRows > kMostSparseRows || kept == nullptr) {
@@ -94,25 +90,10 @@ void compute_tile(const Panel& panel, const float* const* a_rows, float* const* 
 
   if constexpr (kPairs) tile.part_rows();
 
-  if (panel.slope) {
-    const float* slope = panel.slope + column;
-    tile.each([&](V& sum, int, int v) LEGATO_INLINE { sum = leaky(sum, hn::LoadU(d, slope + v * kLanes)); });
-  }
-  if (panel.p.low > -kInfinity) {
-    const V low = hn::Set(d, panel.p.low);
-    tile.each([&](V& sum, int, int) LEGATO_INLINE { sum = hn::IfThenElse(hn::Lt(sum, low), low, sum); });
-  }
-  if (panel.p.high < kInfinity) {
-    const V high = hn::Set(d, panel.p.high);
-    tile.each([&](V& sum, int, int) LEGATO_INLINE { sum = hn::IfThenElse(hn::Gt(sum, high), high, sum); });
-  }
-  const Index last_lanes = panel.last_lanes;
-  tile.each([&](V sum, int r, int v) LEGATO_INLINE {
-    store_first(sum, c_rows[r] + column + v * kLanes, v + 1 < kVectors ? kLanes : last_lanes);
-  });
+  finish_tile(tile, panel.p.epilogue, panel.block->slope, rows, column, panel.last_lanes);
 }
 
-using TileFunction = void (*)(const Panel&, const float* const*, float* const*);
+using TileFunction = void (*)(Panel&, const Row*);
 
 /// The tiles of one width, by their number of rows less one.
 struct TileFamily {
@@ -169,41 +150,44 @@ void fetch_states(const ProductParams& p, const Memory& memory, Index operations
 /// With very few rows, one panel does not keep the units busy, so a tile takes several. But where one
 /// keeps up with the second-level cache, large weights are best read as a single stream.
 template <int kRows>
-HWY_INLINE void compute_wide_tiles(Panel& panel, const float* const* a_rows, float* const* c_rows) {
+HWY_INLINE void compute_wide_tiles(Panel& panel, const Row* rows) {
   constexpr int kVectors = kBusySums / kRows;
   constexpr Index kLargeWeights = 8192;
   if constexpr (kVectors > kPanelVectors) {
     if (kPanelVectors >= 4 && !panel.kept_rows && panel.p.packed_rows * panel.p.columns >= kLargeWeights) return;
-    for (; panel.column + kVectors * kLanes <= panel.p.columns; panel.column += kVectors * kLanes) {
-      compute_tile<ProductParams::dot, kRows, kVectors>(panel, a_rows, c_rows);
+    for (; panel.column + kVectors * kLanes <= panel.block->columns.end; panel.column += kVectors * kLanes) {
+      compute_tile<ProductParams::dot, kRows, kVectors>(panel, rows);
       panel.b += kVectors / kPanelVectors * panel.panel_stride;
       if (panel.fetching) fetch_states(panel.p, *panel.fetching, kBusySums * panel.p.depth / 2);
     }
   }
 }
 
-void compute_block(Panel& panel, Index rows, const float* const* a_rows, float* const* c_rows) {
+void compute_block(Panel& panel, Index count, const Row* rows) {
   const ProductParams& p = panel.p;
-  panel.b = panel.first_b;
+  const Range columns = panel.block->columns;
+  panel.b = panel.block->b + columns.begin / kPanelWidth * panel.panel_stride;
   panel.b_stride = p.packed_rows > 0 ? kPanelWidth : p.b_stride;
-  panel.column = 0;
+  panel.column = columns.begin;
   panel.last_lanes = kLanes;
-  if (p.mode == ProductParams::dot && rows == 1) compute_wide_tiles<1>(panel, a_rows, c_rows);
-  if (p.mode == ProductParams::dot && rows == 2) compute_wide_tiles<2>(panel, a_rows, c_rows);
+  if (p.mode == ProductParams::dot && count == 1) compute_wide_tiles<1>(panel, rows);
+  if (p.mode == ProductParams::dot && count == 2) compute_wide_tiles<2>(panel, rows);
+  constexpr Index kTallTile = max_rows(ProductParams::dot, kPanelVectors);
+  constexpr Index kRowBytes = kPanelWidth * sizeof(float);
+  const Index step = p.packed_rows == 0 ? 0 : count <= kTallTile ? kRowBytes : kRowBytes * kTallTile / count;
 
-  for (; panel.column < p.columns; panel.column += kPanelWidth, panel.b += panel.panel_stride) {
-    const Index width = HWY_MIN(kPanelWidth, p.columns - panel.column);
+  for (; panel.column < columns.end; panel.column += kPanelWidth, panel.b += panel.panel_stride) {
+    panel.ahead = {reinterpret_cast<const char*>(panel.b + panel.panel_stride), step};
+    const Index width = HWY_MIN(kPanelWidth, columns.end - panel.column);
     const Index vectors = (width + kLanes - 1) / kLanes;
     panel.last_lanes = width - (vectors - 1) * kLanes;
     if (p.packed_rows > 0) panel.b_stride = vectors * kLanes;
     const TileFamily& tiles = kFamilies[p.mode][vectors - 1];
     const TileFunction paired =
         p.mode == ProductParams::dot && 2 * panel.last_lanes <= kLanes ? kPairedTiles[vectors - 1] : nullptr;
-    for (Index row = 0; row < rows;) {
-      // The last two tiles share their rows evenly, since a thin tile is slow.
-      const Index left = rows - row;
-      const Index taken = left <= tiles.max_rows ? left : HWY_MIN(tiles.max_rows, (left + 1) / 2);
-      (paired && taken == kPairedRows ? paired : tiles.by_rows[taken - 1])(panel, a_rows + row, c_rows + row);
+    for (Index row = 0; row < count;) {
+      const Index taken = tile_rows(count - row, tiles.max_rows);
+      (paired && taken == kPairedRows ? paired : tiles.by_rows[taken - 1])(panel, rows + row);
       row += taken;
       if (panel.fetching) fetch_states(p, *panel.fetching, taken * vectors * p.depth);
     }
@@ -222,73 +206,50 @@ HWY_INLINE void find_nonzeros(const ProductParams::Tap& tap, const float* first,
 }
 
 /// Reading weights is all that a thin product does, and after a ReLU most of them would meet a zero.
-void compute_thin_sparse_block(Panel& panel, Index rows, const float* const* a_rows, float* const* c_rows) {
+void compute_thin_sparse_block(Panel& panel, Index count, const Row* rows) {
   std::int32_t kept[ProductParams::kDeepestSparse + kLanes];
   std::int32_t ends[ProductParams::kDeepestSparse];
-  std::int32_t count = 0;
+  std::int32_t found = 0;
   for (std::int32_t* end = ends; const ProductParams::Tap& tap : panel.taps) {
-    find_nonzeros(tap, a_rows[0], a_rows[rows - 1], [&](Index k, auto matters) LEGATO_INLINE {
-      count += static_cast<std::int32_t>(hn::CompressStore(hn::Iota(di, k), matters, di, kept + count));
+    find_nonzeros(tap, rows[0].a, rows[count - 1].a, [&](Index k, auto matters) LEGATO_INLINE {
+      found += static_cast<std::int32_t>(hn::CompressStore(hn::Iota(di, k), matters, di, kept + found));
     });
-    *end++ = count;
+    *end++ = found;
   }
   panel.kept_rows = kept;
   panel.kept_ends = ends;
-  compute_block(panel, rows, a_rows, c_rows);
+  compute_block(panel, count, rows);
   panel.kept_rows = panel.kept_ends = nullptr;
 }
 
 /// A row alone runs at under half the rate of a tile, and only from the second-level cache, so it takes many zeros to
 /// pay.
-void compute_sparse_block(Panel& panel, Index rows, const float* const* a_rows, float* const* c_rows) {
-  if (rows <= kMostSparseRows) return compute_thin_sparse_block(panel, rows, a_rows, c_rows);
+void compute_sparse_block(Panel& panel, Index count, const Row* rows) {
+  if (count <= kMostSparseRows) return compute_thin_sparse_block(panel, count, rows);
   constexpr Index kSamples = 3;
   constexpr Index kMostWeights = 128 << 10;
   const ProductParams& p = panel.p;
-  if (p.columns < kPanelWidth || p.depth * p.columns > kMostWeights) return compute_block(panel, rows, a_rows, c_rows);
+  if (p.columns < kPanelWidth || p.depth * p.columns > kMostWeights) return compute_block(panel, count, rows);
   Index nonzeros = 0;
   for (Index sample = 0; sample < kSamples; ++sample) {
-    const float* row = a_rows[(rows - 1) * sample / (kSamples - 1)];
+    const float* row = rows[(count - 1) * sample / (kSamples - 1)].a;
     for (const ProductParams::Tap& tap : panel.taps)
       find_nonzeros(tap, row, row, [&](Index, auto matters) LEGATO_INLINE {
         nonzeros += static_cast<Index>(hn::CountTrue(di, matters));
       });
   }
-  if (4 * nonzeros > kSamples * p.depth) return compute_block(panel, rows, a_rows, c_rows);
-  for (Index row = 0; row < rows; ++row) compute_thin_sparse_block(panel, 1, a_rows + row, c_rows + row);
+  if (4 * nonzeros > kSamples * p.depth) return compute_block(panel, count, rows);
+  for (Index row = 0; row < count; ++row) compute_thin_sparse_block(panel, 1, rows + row);
 }
 
 }  // namespace
 
 void run(const ProductParams& p, const Memory& memory) {
-  const float* bias = memory.at(p.bias);
-  const float* slope = memory.at(p.slope);
-  const float* first_a = memory.at(p.a) + (p.mode == ProductParams::ring ? *memory.at<Index>(p.turn) : 0);
-  const auto loops = memory[p.rows];
-  const Loop<2> inner = loops.back();
   const auto compute = p.skips_zeros ? compute_sparse_block : compute_block;
-  const float* a_rows[kBlockRows];
-  float* c_rows[kBlockRows];
-
   Panel panel(p, memory);
-  for_each_position(memory[p.batches], [&](const Odometer<4>& batch) LEGATO_INLINE {
-    panel.first_b = memory.at(p.b) + batch[1];
-    panel.bias = bias ? bias + batch[3] : nullptr;
-    panel.slope = slope ? slope + batch[3] : nullptr;
-    Index rows = 0;
-    for_each_position(loops.first(loops.size() - 1), [&](const Odometer<2>& at) LEGATO_INLINE {
-      const float* a = first_a + batch[0] + at[0];
-      float* c = memory.at(p.c) + batch[2] + at[1];
-      for (Index left = inner.count; left > 0;) {
-        const Index end = HWY_MIN(rows + left, kBlockRows);
-        for (left -= end - rows; rows < end; ++rows, a += inner.stride[0], c += inner.stride[1]) {
-          a_rows[rows] = a;
-          c_rows[rows] = c;
-        }
-        if (rows == kBlockRows) compute(panel, std::exchange(rows, 0), a_rows, c_rows);
-      }
-    });
-    if (rows > 0) compute(panel, rows, a_rows, c_rows);
+  for_each_block(p, memory, [&](const Block& block) LEGATO_INLINE {
+    panel.block = &block;
+    compute(panel, block.count, block.rows);
   });
 }
 

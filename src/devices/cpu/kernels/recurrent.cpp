@@ -115,8 +115,9 @@ void run_in_tiles(const RecurrentParams& p, const Memory& memory) {
   // Small layers wait on each step's result, so their directions take turns and overlap. Large
   // ones finish one direction while its weights are in the cache.
   constexpr Index kSmallWeights = 4096;
-  const Index together = weights_per_direction <= kSmallWeights ? p.directions : 1;
-  for (Index first = 0; first < p.directions; first += together)
+  const Range own = memory.share(p.directions);
+  const Index together = weights_per_direction <= kSmallWeights ? own.size() : 1;
+  for (Index first = own.begin; first < own.end; first += together)
     for (Index i = 0; i < p.steps; ++i)
       for (Index direction = first; direction < first + together; ++direction) step(i, direction);
 }
@@ -127,20 +128,27 @@ void run_layer(const RecurrentParams& p, const Memory& memory) {
   (p.size <= kLanes ? run_in_registers : kLayers[p.cell])(p, memory);
 }
 
+RecurrentParams with_rows(RecurrentParams p, Range rows) {
+  const Index width = p.directions * p.size;
+  p.batch = rows.size();
+  const auto skip = [&](Address& address, Index stride) {
+    address.offset += rows.begin * stride * Index{sizeof(float)};
+  };
+  skip(p.x, p.steps * width * gate_count(p.cell));
+  skip(p.y, p.steps * width);
+  skip(p.hidden.address, p.hidden.batch_stride);
+  skip(p.memory.address, p.memory.batch_stride);
+  skip(p.carry, width);
+  skip(p.last, width);
+  return p;
+}
+
 /// One sequence of a batch whose sequences differ in length.
 void run_sequence(const RecurrentParams& p, const Memory& memory, Index row, Index length) {
   if (length < 0 || length > p.steps) length_out_of_range(length, p.steps);
   const Index width = p.directions * p.size;
-  RecurrentParams one = p;
-  one.batch = 1;
+  RecurrentParams one = with_rows(p, {row, row + 1});
   one.steps = length;
-  const auto skip = [&](Address& address, Index stride) { address.offset += row * stride * Index{sizeof(float)}; };
-  skip(one.x, p.steps * width * gate_count(p.cell));
-  skip(one.y, p.steps * width);
-  skip(one.hidden.address, p.hidden.batch_stride);
-  skip(one.memory.address, p.memory.batch_stride);
-  skip(one.carry, width);
-  skip(one.last, width);
   run_layer(one, memory);
 
   float* y = memory.at(one.y);
@@ -156,8 +164,13 @@ void run_sequence(const RecurrentParams& p, const Memory& memory, Index row, Ind
 
 void run(const RecurrentParams& p, const Memory& memory) {
   const auto* lengths = memory.at<std::int32_t>(p.lengths);
-  if (lengths == nullptr) return run_layer(p, memory);
-  for (Index row = 0; row < p.batch; ++row) run_sequence(p, memory, row, lengths[row]);
+  // Threads share the directions if those go round, since each has weights of its own, and else the batch.
+  const bool shares_directions = p.size > kLanes && (p.directions >= memory.parts || p.directions > p.batch);
+  if (lengths == nullptr && (memory.parts == 1 || shares_directions)) return run_layer(p, memory);
+  const Memory alone{memory.regions, memory.tables};
+  const Range rows = memory.share(p.batch);
+  if (lengths == nullptr && rows.size() > 0) run_layer(with_rows(p, rows), alone);
+  for (Index row = rows.begin; lengths != nullptr && row < rows.end; ++row) run_sequence(p, alone, row, lengths[row]);
 }
 
 }  // namespace legato::cpu::HWY_NAMESPACE

@@ -29,14 +29,22 @@ void reduce(const ReduceParams& p, const Memory& memory) {
         count, p.length, [&](Index r, Index i, auto lanes) LEGATO_INLINE { return lanes.load(from[r] + i); }));
     for (Index r = 0; r < count; ++r) *to[r] = results.values[r];
   };
-  in_groups(memory.at(p.from), memory.at(p.to), memory[p.outer], p.rows, 1, reduce_group);
+  in_groups(memory, memory.at(p.from), memory.at(p.to), memory[p.outer], p.rows, 1, reduce_group);
 }
 
 }  // namespace
 
 void run(const ReduceParams& p, const Memory& memory) {
   constexpr std::array kByKind{reduce<Sum>, reduce<Extreme<false>>, reduce<Extreme<true>>};
-  kByKind[p.kind](p, memory);
+  if (memory.parts == 1 || count_of(memory[p.outer]) * p.rows.count >= memory.parts ||
+      p.columns < 2 * kLanes * memory.parts)
+    return kByKind[p.kind](p, memory);
+  // Too few lines to go round, as in global pooling.
+  const Range vectors = memory.share((p.columns + kLanes - 1) / kLanes);
+  ReduceParams own = p;
+  own.columns = HWY_MIN(p.columns, vectors.end * kLanes) - vectors.begin * kLanes;
+  for (Address* side : {&own.from, &own.to}) side->offset += vectors.begin * kLanes * Index{sizeof(float)};
+  kByKind[p.kind](own, {memory.regions, memory.tables});
 }
 
 }  // namespace legato::cpu::HWY_NAMESPACE

@@ -25,6 +25,10 @@ void run(const TurnParams& p, const Memory& memory);
 void run(const GatherParams& p, const Memory& memory);
 void run(const PointwiseParams& p, const Memory& memory);
 void run(const ProductParams& p, const Memory& memory);
+void run(const CrossedParams& p, const Memory& memory);
+void run(const WinogradInParams& p, const Memory& memory);
+void run(const WinogradOutParams& p, const Memory& memory);
+void run(const DepthwiseParams& p, const Memory& memory);
 void run(const RecurrentParams& p, const Memory& memory);
 /// A layer whose directions each fit in a vector.
 void run_in_registers(const RecurrentParams& p, const Memory& memory);
@@ -70,6 +74,9 @@ HWY_INLINE void store_first(V value, float* to, Index lanes) {
 
 HWY_INLINE V max_or_nan(V a, V b) { return hn::IfThenElse(hn::Or(hn::Gt(a, b), hn::IsNaN(a)), a, b); }
 HWY_INLINE V min_or_nan(V a, V b) { return hn::IfThenElse(hn::Or(hn::Lt(a, b), hn::IsNaN(a)), a, b); }
+// These keep a NaN in `x`: x86's minimum and maximum return their second operand when either is one.
+HWY_INLINE V at_least(V x, V low) { return hn::Max(low, x); }
+HWY_INLINE V at_most(V x, V high) { return hn::Min(high, x); }
 HWY_INLINE V leaky(V x, V slope) { return hn::IfThenElse(hn::Lt(x, hn::Zero(d)), hn::Mul(x, slope), x); }
 
 /// Lines that are `stride` apart.
@@ -89,6 +96,15 @@ class Odometer {
   }
 
   HWY_INLINE Index operator[](std::size_t operand) const { return offsets_[operand]; }
+
+  /// From the first position to another.
+  void skip(Index positions) {
+    for (std::size_t i = loops_.size(); i-- > 0; positions /= loops_[i].count) {
+      const Index passes = positions % loops_[i].count;
+      left_[i] -= passes;
+      for (std::size_t k = 0; k < kOperands; ++k) offsets_[k] += passes * loops_[i].stride[k];
+    }
+  }
 
   /// False after the last position.
   HWY_INLINE bool advance() {
@@ -114,6 +130,35 @@ HWY_INLINE void for_each_position(std::span<const Loop<kOperands>> loops, const 
   Odometer<kOperands> at(loops);
   do body(at);
   while (at.advance());
+}
+
+template <std::size_t kOperands>
+HWY_INLINE Index count_of(std::span<const Loop<kOperands>> loops) {
+  Index count = 1;
+  for (const Loop<kOperands>& loop : loops) count *= loop.count;
+  return count;
+}
+
+/// Each position has some rows. Calls `body(position, its rows)` for a range of them all.
+template <std::size_t kOperands, class Body>
+HWY_INLINE void for_each_row_in(Range all, std::span<const Loop<kOperands>> loops, Index rows, const Body& body) {
+  Odometer<kOperands> at(loops);
+  Index first = 0;
+  if (all.begin > 0) {
+    at.skip(all.begin / rows);
+    first = all.begin % rows;
+  }
+  for (Index left = all.size(); left > 0; first = 0, at.advance()) {
+    const Range own{first, HWY_MIN(rows, first + left)};
+    body(at, own);
+    left -= own.size();
+  }
+}
+
+template <std::size_t kOperands, class Body>
+HWY_INLINE void for_each_share(const Memory& memory, std::span<const Loop<kOperands>> loops, Index rows,
+                               const Body& body) {
+  for_each_row_in(memory.share(count_of(loops) * rows), loops, rows, body);
 }
 
 }  // namespace legato::cpu::HWY_NAMESPACE

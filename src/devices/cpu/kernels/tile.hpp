@@ -8,6 +8,32 @@
 HWY_BEFORE_NAMESPACE();
 namespace legato::cpu::HWY_NAMESPACE {
 
+/// Or the compiler would load it again for each use, and loads are what is scarce.
+HWY_INLINE V held(V value) {
+#if HWY_ARCH_X86
+  asm("" : "+v"(value.raw));
+#endif
+  return value;
+}
+
+/// Keeps a running pointer one, where the compiler would keep all its offsets on the stack.
+template <class T>
+HWY_INLINE T* opaque(T* pointer) {
+  asm("" : "+r"(pointer));
+  return pointer;
+}
+
+/// The next panel of weights, which the tiles of this one fetch between them.
+struct Ahead {
+  const char* next;
+  Index step;
+
+  HWY_INLINE void fetch() {
+    __builtin_prefetch(next, 0, 2);
+    next += step;
+  }
+};
+
 /// Each sum takes its terms in order, whatever the tile's size, so results do not depend on how
 /// rows are grouped.
 template <int kRows, int kVectors>
@@ -47,7 +73,16 @@ struct Tile {
     }
   }
 
-  // Where the last vector is at most half full, as with 24 or 40 columns, each even row's also holds the next row's sums.
+  HWY_INLINE void multiply_add(const float* const* a, Index offset, Index a_stride, const float* b, Index b_stride,
+                               Index depth, Ahead& ahead) {
+    for (; depth > 0; --depth, offset += a_stride, b += b_stride) {
+      ahead.fetch();
+      multiply_add(a, offset, b, 0);
+    }
+  }
+
+  // Where the last vector is at most half full, as with 24 or 40 columns, each even row's also holds the next row's
+  // sums.
   static constexpr int kLast = kVectors - 1;
   HWY_INLINE void pair_rows() {
     HWY_UNROLL(8)
@@ -57,19 +92,22 @@ struct Tile {
     HWY_UNROLL(8)
     for (int r = 0; r < kRows; r += 2) sums[r + 1][kLast] = hn::ConcatUpperUpper(d, sums[r][kLast], sums[r][kLast]);
   }
-  HWY_INLINE void multiply_add_in_pairs(const float* const* a, Index offset, Index a_stride, const float* b, Index b_stride, Index depth) {
+  HWY_INLINE void multiply_add_in_pairs(const float* const* a, Index offset, Index a_stride, const float* b,
+                                        Index b_stride, Index depth) {
     for (; depth > 0; --depth, offset += a_stride, b += b_stride) {
       const V last = hn::LoadU(d, b + kLast * kLanes);
       const V twice = hn::ConcatLowerLower(d, last, last);
       each([&](V& sum, int r, int v) LEGATO_INLINE {
         const V own = hn::Set(d, a[r][offset]);
         if (v < kLast) sum = hn::MulAdd(own, hn::LoadU(d, b + v * kLanes), sum);
-        else if (r % 2 == 1) sums[r - 1][v] = hn::MulAdd(hn::ConcatUpperLower(d, own, hn::Set(d, a[r - 1][offset])), twice, sums[r - 1][v]);
+        else if (r % 2 == 1)
+          sums[r - 1][v] =
+              hn::MulAdd(hn::ConcatUpperLower(d, own, hn::Set(d, a[r - 1][offset])), twice, sums[r - 1][v]);
       });
     }
   }
 
-static constexpr Index position(int vector, Index panel_stride) {
+  static constexpr Index position(int vector, Index panel_stride) {
     return vector / kPanelVectors * panel_stride + vector % kPanelVectors * kLanes;
   }
 };

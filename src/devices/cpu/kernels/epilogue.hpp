@@ -1,0 +1,25 @@
+#pragma once
+
+#include "devices/cpu/kernels/tile.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace legato::cpu::HWY_NAMESPACE {
+
+/// The last of an epilogue. `slope` is that of the tile's first column, and `vector_stride` that of its vectors.
+template <int kRows, int kVectors>
+HWY_INLINE void activate(Tile<kRows, kVectors>& tile, const Epilogue& epilogue, const float* slope,
+                         Index vector_stride = kLanes) {
+  if (slope)
+    tile.each([&](V& sum, int, int v) LEGATO_INLINE { sum = leaky(sum, hn::LoadU(d, slope + v * vector_stride)); });
+  if (epilogue.low > -kInfinity) {
+    const V low = hn::Set(d, epilogue.low);
+    tile.each([&](V& sum, int, int) LEGATO_INLINE { sum = at_least(sum, low); });
+  }
+  if (epilogue.high < kInfinity) {
+    const V high = hn::Set(d, epilogue.high);
+    tile.each([&](V& sum, int, int) LEGATO_INLINE { sum = at_most(sum, high); });
+  }
+}
+
+}  // namespace legato::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
