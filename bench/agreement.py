@@ -9,7 +9,7 @@ from pathlib import Path
 import legato
 import numpy as np
 
-from bench.catalog import KINDS, SMALL_KINDS, Entry, ModelUnavailableError
+from bench.catalog import KINDS, SMALL_KINDS, Entry, ModelUnavailableError, described
 from bench.check import Verdict, compare
 from bench.decoding import generate_with_logits
 from bench.engines.legato import decoder_of
@@ -45,7 +45,7 @@ def _verdicts(entry: Entry, folder: Path, threads: int) -> Iterator[tuple[str, V
             verdict = compare(step(feeds), Oracle(resized, path).answer(feeds), TOLERANCE)
         except legato.Error as error:
             verdict = Verdict(failure=f"failed: {error}")
-        yield " ".join(f"{axis}={size}" for axis, size in sizes.items()) or "fixed", verdict
+        yield described(sizes), verdict
 
 
 def _line(model: str, sizes: str, error: str, result: str) -> str:

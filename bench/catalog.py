@@ -3,6 +3,7 @@
 import hashlib
 import math
 import os
+import sys
 import tempfile
 import tomllib
 from dataclasses import dataclass, field, replace
@@ -22,10 +23,15 @@ CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "lega
 
 SMALL_KINDS = ("stateful", "other")
 KINDS = (*SMALL_KINDS, "large", "decoder", "voice")
+STATELESS_KINDS = ("other", "large", "voice")
 
 
 class ModelUnavailableError(Exception):
     """A model's file is missing, cannot be made or is not the listed one."""
+
+
+def described(sizes: Sizes) -> str:
+    return " ".join(f"{axis}={size}" for axis, size in sizes.items()) or "fixed"
 
 
 def _resized(shape: list[int], open_axes: dict[int, str], sizes: Sizes) -> list[int]:
@@ -83,6 +89,18 @@ class Causal:
 
 
 @dataclass(frozen=True)
+class Accepts:
+    """The sizes that a model takes on its open axes, other than the batch."""
+
+    least: int = 1
+    most: int = sys.maxsize
+    multiple: int = 1
+
+    def nearest(self, size: float) -> int:
+        return min(max(round(size / self.multiple) * self.multiple, self.least, self.multiple), self.most)
+
+
+@dataclass(frozen=True)
 class Entry:
     name: str
     kind: str
@@ -92,16 +110,28 @@ class Entry:
     inputs: list[Input]
     states: list[State]
     sizes: list[Sizes]  # to check the model at; the first is the one that is timed
+    accepts: Accepts
     ms_per_call: float | None  # between the steps of a live stream
     causal: Causal | None
 
     def resized(self, sizes: Sizes) -> Self:
-        """The same model, fed at other sizes of its open axes."""
+        """The same model, fed at other sizes of some open axes."""
+        sizes = self.sizes[0] | sizes
         return replace(
             self,
+            sizes=[sizes, *self.sizes[1:]],
             inputs=[source.resized(sizes) for source in self.inputs],
             states=[state.resized(sizes) for state in self.states],
         )
+
+    @property
+    def extents(self) -> Sizes:
+        """Of the open image and sequence axes."""
+        return {name: size for name, size in self.sizes[0].items() if name != "batch"}
+
+    def scaled(self, factor: float) -> Self:
+        """With each extent as near to that many times its size as the model accepts."""
+        return self.resized({name: self.accepts.nearest(size * factor) for name, size in self.extents.items()})
 
     def axes_named(self, name: str) -> dict[str, int]:
         """Where the inputs have that open axis."""
@@ -186,6 +216,7 @@ def _entry(name: str, table: dict[str, Any]) -> Entry:
         inputs=[Input(**fields) for fields in _expanded(table["inputs"])],
         states=[State(**fields) for fields in _expanded(table.get("states", []))],
         sizes=sizes,
+        accepts=Accepts(**table.get("accepts", {})),
         ms_per_call=table.get("ms_per_call"),
         causal=Causal(**table["causal"]) if "causal" in table else None,
     ).resized(sizes[0])

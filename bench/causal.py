@@ -10,6 +10,7 @@ import numpy as np
 from bench import command, engines
 from bench.catalog import MODELS, Arrays, Entry
 from bench.check import Trial
+from bench.engines.legato import compiled_with
 from bench.job import Job
 from bench.measure import Contender, Contenders, Result, measure_in_bursts, one_stream_contenders
 from bench.oracle import Step
@@ -30,7 +31,7 @@ def _chunks(entry: Entry, sequence: Arrays, frames: int) -> list[Arrays]:
 
 
 def _compiled(job: Job) -> legato.Program:
-    return legato.compile(job.path, threads=job.threads, time_axis=job.entry.axes_named("time"))
+    return compiled_with(job, time_axis=job.entry.axes_named("time"))
 
 
 def _streamed_and_joined(job: Job, frames: int) -> Step:

@@ -7,7 +7,9 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 
@@ -15,6 +17,9 @@ from bench import engines
 from bench.catalog import SMALL_KINDS, Array, Arrays, relative_error
 from bench.oracle import Step, run_joined
 
+Answer = TypeVar("Answer")
+
+CRASHED = "crashed or hung"
 SMALL_TOLERANCE = 1e-4
 LARGE_TOLERANCE = 1e-3
 TIME_LIMIT_SECONDS = 120
@@ -46,15 +51,19 @@ def compare(actual: Mapping[str, Array], expected: Mapping[str, Array], toleranc
     return Verdict(error, f"wrong: relative error {error:.1e} in {output}" if error > tolerance else None)
 
 
-def check(trial: Trial) -> Verdict:
-    # A fresh child each time: a way that corrupts memory must not take the next one down.
-    context = multiprocessing.get_context("forkserver")
+def in_child(work: Callable[[], Answer], start_method: str = "forkserver") -> Answer | None:
+    """None if it crashes or hangs. A fresh child each time: a way that corrupts memory must not take the next down."""
+    context = multiprocessing.get_context(start_method)
     context.set_forkserver_preload(PRELOADED)
     with ProcessPoolExecutor(1, context, _quieten_and_limit) as child:
         try:
-            return child.submit(_check_here, trial).result()
+            return child.submit(work).result()
         except BrokenProcessPool:
-            return Verdict(failure="crashed or hung")
+            return None
+
+
+def check(trial: Trial) -> Verdict:
+    return in_child(partial(_check_here, trial)) or Verdict(failure=CRASHED)
 
 
 def _quieten_and_limit() -> None:

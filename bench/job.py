@@ -24,6 +24,7 @@ class Job:
     scratch: Path
     calls: list[Arrays]  # without the constants
     expected: Arrays  # joined over `calls`
+    algorithms: str = "fastest"  # the option of Legato's cpu device
 
     @property
     def input_names(self) -> list[str]:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from bench.catalog import MODELS
+from bench.catalog import MODELS, Entry
 from bench.measure import Result, mean_speedups
 
 NAME_WIDTH = max(map(len, MODELS))
@@ -36,6 +36,22 @@ SPEEDUP = Column("speedup", lambda result: result.speedup, RATIO)
 
 def time_column(engine: str) -> Column:
     return Column(engine, lambda result: result.timings[engine].microseconds if engine in result.timings else None)
+
+
+def rate_column(engine: str, form: str = Column.form) -> Column:
+    def calls_a_second(result: Result) -> float | None:
+        return 1e6 / result.timings[engine].microseconds if engine in result.timings else None
+
+    return Column(engine, calls_a_second, form)
+
+
+def figure_column(title: str, form: str = Column.form) -> Column:
+    return Column(title, lambda result: result.figures.get(title), form)
+
+
+def shape_column(entries: Iterable[Entry]) -> Column:
+    shapes = {entry.name: "x".join(map(str, entry.inputs[0].shape)) for entry in entries}
+    return Column("first input's shape", lambda result: shapes[result.model], "{}")
 
 
 @dataclass(frozen=True)

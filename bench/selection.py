@@ -1,6 +1,7 @@
 """The command-line options that choose models, which the commands here share."""
 
 import argparse
+import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -23,6 +24,15 @@ def add_folder_option(parser: argparse.ArgumentParser) -> None:
         metavar="DIR",
         help=f"holds NAME/model.onnx (default: ../shared/models); a model that is not there is made in {CACHE}",
     )
+
+
+def leave_out(entries: Sequence[Entry], lacks: Callable[[Entry], object], what: str) -> list[Entry]:
+    """Says which models it leaves out, and ends the run if that is all of them."""
+    if names := [entry.name for entry in entries if lacks(entry)]:
+        print(f"Left out, for lack of {what}: {', '.join(names)}\n")
+    if len(names) == len(entries):
+        sys.exit("error: no model is left")
+    return [entry for entry in entries if entry.name not in names]
 
 
 def parse_with_models(

@@ -15,7 +15,7 @@ from bench.engines import StreamsWay
 from bench.job import Job, draw_calls
 from bench.measure import Contender, Contenders, Result, measure_in_bursts
 from bench.oracle import Oracle, Step, stacked
-from bench.report import SPEEDUP, Column
+from bench.report import SPEEDUP, figure_column, rate_column
 from bench.selection import parse_with_models
 
 CHECKED_STEPS = 4
@@ -91,24 +91,14 @@ def _measure(entry: Entry, arguments: argparse.Namespace, scratch: Path) -> Resu
     return replace(result, figures=memory)
 
 
-def _rate_column(engine: str) -> Column:
-    def steps_a_second(result: Result) -> float | None:
-        return 1e6 / result.timings[engine].microseconds if engine in result.timings else None
-
-    return Column(engine, steps_a_second, WHOLE)
-
-
-def _memory_column(title: str) -> Column:
-    return Column(title, lambda result: result.figures.get(title), WHOLE)
-
-
 def main() -> None:
     parser = command.new_parser("bench.streams", __doc__)
     parser.add_argument("--streams", type=command.positive, default=256, help="default: 256")
     arguments, entries = parse_with_models(parser, ["stateful"], lambda entry: entry.kind == "stateful")
     caption = f"Stream-steps a second, over {arguments.streams} streams. The bytes are per stream of Legato."
-    columns = [*map(_rate_column, arguments.engines), SPEEDUP, *map(_memory_column, ["state bytes", "extra bytes"])]
-    command.run(arguments, entries, _measure, caption, columns)
+    rates = [rate_column(engine, WHOLE) for engine in arguments.engines]
+    memory = [figure_column(title, WHOLE) for title in ("state bytes", "extra bytes")]
+    command.run(arguments, entries, _measure, caption, [*rates, SPEEDUP, *memory])
 
 
 if __name__ == "__main__":

@@ -28,6 +28,7 @@ StreamsWay = Callable[[Job, int], Step]
 class Engine(Protocol):
     # No one way of calling a peer is the quickest on every model, or even right, so all are tried.
     WAYS: Mapping[str, Way]
+    LEAN_WAYS: Mapping[str, Way]  # that may take less memory than those, and are not timed
     DECODER_WAYS: Mapping[str, DecoderWay]
     STREAMS_WAYS: Mapping[str, StreamsWay]
 

@@ -1,6 +1,8 @@
 """Legato, through its ordinary Python calls."""
 
+import os
 from functools import partial
+from typing import Unpack
 
 import legato
 
@@ -12,19 +14,41 @@ from bench.oracle import Step
 
 
 def version() -> str:
-    return f"{legato.__version__} ({legato.cpu_targets()[0]})"
+    return f"{legato.__version__} ({os.environ.get('LEGATO_CPU_TARGET') or legato.cpu_targets()[0]})"
+
+
+def compiled_with(job: Job, **options: Unpack[legato.Options]) -> legato.Program:
+    options |= {"threads": job.threads, "state": job.entry.state, "device_options": {"algorithms": job.algorithms}}
+    return legato.compile(job.path, **options)
 
 
 def compiled(job: Job) -> legato.Program:
-    entry = job.entry
-    return legato.compile(
-        job.path, threads=job.threads, shapes=entry.shapes, constants=entry.constants, state=entry.state
-    )
+    return compiled_with(job, shapes=job.entry.shapes, constants=job.entry.constants)
 
 
 def run(job: Job) -> Step:
     program = compiled(job)
     step: Step = program.stream().run if job.entry.state else program.run
+    return step
+
+
+def profile(job: Job) -> list[legato.StepProfile]:
+    """Of a call that is not the first."""
+    step = run(job)
+    step(job.calls[0])
+    with legato.Profiler() as profiler:
+        step(job.calls[0])
+    return profiler.steps
+
+
+def run_async(job: Job, count: int) -> Step:
+    """Makes the same request that many times at once, and waits for all."""
+    program = compiled(job)
+
+    def step(feeds: Arrays) -> Arrays:
+        requests = [program.run_async(feeds) for _ in range(count)]
+        return [request.result() for request in requests][-1]
+
     return step
 
 
@@ -49,9 +73,10 @@ def decoder_of(program: legato.Program) -> Decoder:
 
 
 def stateful_decoder(job: Job) -> Decoder:
-    return decoder_of(legato.compile(job.path, threads=job.threads, state=job.entry.state))
+    return decoder_of(compiled_with(job))
 
 
 WAYS: dict[str, Way] = {"run": run}
+LEAN_WAYS: dict[str, Way] = {}
 DECODER_WAYS: dict[str, DecoderWay] = {"stateful": stateful_decoder}
 STREAMS_WAYS: dict[str, StreamsWay] = {"run_streams": run_streams}

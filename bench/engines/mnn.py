@@ -192,6 +192,10 @@ WAYS: dict[str, Way] = {
     "session": partial(session, flags=PREFER_SPEED),
     "session, native RNN": partial(session, flags=NATIVE_RNN),
 }
+LEAN_WAYS: dict[str, Way] = {
+    "module, default conversion": partial(module, flags=()),
+    "session, default conversion": partial(session, flags=()),
+}
 DECODER_WAYS: dict[str, DecoderWay] = {"variables fed back": variables_fed_back}
 STREAMS_WAYS: dict[str, StreamsWay] = {
     "module": partial(shared_module, flags=PREFER_SPEED),

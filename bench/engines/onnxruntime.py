@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
+import onnx
 import onnxruntime
 
 from bench.catalog import Array, Arrays
@@ -31,9 +32,10 @@ def _bind(session: onnxruntime.InferenceSession, inputs: Arrays, outputs: Arrays
     return binding
 
 
-def _session(job: Job, path: Path) -> onnxruntime.InferenceSession:
+def _session(job: Job, path: Path, arena: bool = True) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = job.threads
+    options.enable_cpu_mem_arena = arena
     options.log_severity_level = ERRORS_ONLY
     # Otherwise its threads spin on after a call, and take a core from whichever engine is timed next.
     options.add_session_config_entry("session.force_spinning_stop", "1")
@@ -62,6 +64,15 @@ def bound(job: Job, static: bool) -> Step:
         return outputs
 
     return step
+
+
+def external_weights(job: Job, arena: bool) -> Step:
+    """Maps the weights from a file of their own, which the child that checks the way writes."""
+    path = job.scratch / "external.onnx"
+    if not path.exists():
+        onnx.save(onnx.load(job.static_path), path, save_as_external_data=True, convert_attribute=True)
+    session, names = _session(job, path, arena), list(job.expected)
+    return lambda feeds: dict(zip(names, session.run(names, feeds), strict=True))
 
 
 def bound_per_stream(job: Job, count: int, static: bool) -> Step:
@@ -105,6 +116,10 @@ def arrays_fed_back(job: Job) -> Decoder:
 WAYS: dict[str, Way] = {
     "static shapes": partial(bound, static=True),
     "file as it is": partial(bound, static=False),  # 1.32 crashes on the static form of Silero's Ifs
+}
+LEAN_WAYS: dict[str, Way] = {
+    "external weights": partial(external_weights, arena=True),
+    "external weights, no arena": partial(external_weights, arena=False),
 }
 DECODER_WAYS: dict[str, DecoderWay] = {"arrays fed back": arrays_fed_back}
 STREAMS_WAYS: dict[str, StreamsWay] = {

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import openvino
@@ -59,6 +60,14 @@ def shared_tensors(job: Job, snippets: str) -> Step:
         return outputs
 
     return step
+
+
+def from_ir(job: Job, snippets: str) -> Step:
+    """Maps the weights from an IR, which the child that checks the way writes."""
+    path = job.scratch / "static.xml"
+    if not path.exists():
+        openvino.save_model(openvino.Core().read_model(job.static_path), path, compress_to_fp16=False)
+    return shared_tensors(replace(job, static_path=path), snippets)
 
 
 def _infer_on(compiled: openvino.CompiledModel, arrays: Arrays) -> Callable[[], object]:
@@ -145,6 +154,10 @@ def tensors_fed_back(job: Job, snippets: str) -> Decoder:
 WAYS: dict[str, Way] = {
     "snippets": partial(shared_tensors, snippets="ENABLE"),
     "no snippets": partial(shared_tensors, snippets="DISABLE"),
+}
+LEAN_WAYS: dict[str, Way] = {
+    "IR, snippets": partial(from_ir, snippets="ENABLE"),
+    "IR, no snippets": partial(from_ir, snippets="DISABLE"),
 }
 DECODER_WAYS: dict[str, DecoderWay] = {
     "stateful, snippets": partial(stateful_decoder, snippets="ENABLE"),
