@@ -21,7 +21,7 @@ def net():
 def test_an_unknown_option_is_an_error(net):
     assert list(legato.device_options("cpu")) == ["algorithms", "target"]
     assert legato.compile(net.model("y"), device_options={"target": "sse2"}).device == "cpu (sse2)"
-    with pytest.raises(legato.Error, match="device 'cpu' has no option 'taget'; its options are target"):
+    with pytest.raises(legato.Error, match="device 'cpu' has no option 'taget'; its options are algorithms, target"):
         legato.compile(net.model("y"), device_options={"taget": "sse2"})
     with pytest.raises(legato.Error, match="the option 'target' is 'mmx', but this machine has"):
         legato.compile(net.model("y"), device_options={"target": "mmx"})

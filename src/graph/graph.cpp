@@ -88,16 +88,28 @@ void Graph::prune() {
     for (Value& output : node->outputs) output.id = value_count_++;
 }
 
+Tensor Graph::take_constant(Node& node, std::size_t input) {
+  Value* value = node.inputs.at(input);
+  Tensor elements = value->tensor();
+  value->tensor_.reset();
+  node.inputs[input] = add(op::Stored{value->type, nullptr}, {}, value->node->name).output();
+  std::rotate(order_.begin(), order_.end() - 1, order_.end());
+  return elements;
+}
+
 void Graph::compute_constants() {
   std::unordered_map<const Value*, Value*> plain;
+  const auto is_taken = [](const Node& node) {
+    return op_as<op::Stored>(node.op) && !op_as<op::Stored>(node.op)->read;
+  };
   const auto compute = [&](Value*& value) {
-    if (!value->is_constant()) return;
+    if (!value->is_constant() || is_taken(*value->node)) return;
     Value*& constant = plain[value];
     if (constant == nullptr) constant = add(op::Constant{value->tensor()}, {}, value->node->name).output();
     value = constant;
   };
   for (Node* node : take_nodes()) {
-    if (node->output()->is_constant()) continue;
+    if (node->output()->is_constant() && !is_taken(*node)) continue;
     std::ranges::for_each(node->inputs, compute);
     keep(*node);
   }

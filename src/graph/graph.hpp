@@ -83,6 +83,8 @@ class Graph {
 
   /// Frees the nodes that no result needs, numbers the values and counts their users.
   void prune();
+  /// Hands over the elements of a node's constant input, and leaves the node only its type.
+  Tensor take_constant(Node& node, std::size_t input);
   /// Turns the constants that other nodes read into plain tensors, and drops their recipes.
   void compute_constants();
   int value_count() const { return value_count_; }

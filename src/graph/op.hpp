@@ -17,7 +17,7 @@
 
 namespace legato {
 
-using Op = std::variant<op::Input, op::Constant, op::Dims, op::Iota, op::Random,              //
+using Op = std::variant<op::Input, op::Constant, op::Stored, op::Dims, op::Iota, op::Random,  //
                         op::Unary, op::Binary, op::Select, op::Cast, op::BitCast,             //
                         op::Reshape, op::Transpose, op::Broadcast, op::Slice, op::Frames,     //
                         op::Concat, op::Pad, op::Gather, op::ScatterND,                       //

@@ -6,17 +6,19 @@
 namespace legato {
 namespace {
 
-Model read(std::span<const std::byte> bytes, const std::filesystem::path& path, const openvino::ReadWeights& weights) {
+Model read(std::span<const std::byte> bytes, const File* file, const openvino::ReadWeights& weights) {
+  const std::filesystem::path path = file ? file->path() : "";
   const bool is_ir = openvino::is_xml(bytes) || path.extension() == ".xml";
-  return model_of(is_ir ? openvino::read(bytes, weights) : onnx::read(bytes, path),
+  return model_of(is_ir ? openvino::read(bytes, weights) : onnx::read(bytes, file),
                   path.empty() ? "the model" : path.string());
 }
 
 Model read(const std::filesystem::path& path, const openvino::ReadWeights& weights) {
   return within([&] { return path.string(); },
                 [&] {
-                  const Tensor bytes = read_file(path);
-                  return read({bytes.data(), bytes.bytes()}, path, weights);
+                  const auto file = File::open(path);
+                  const Tensor bytes = file->read();
+                  return read({bytes.data(), bytes.bytes()}, file.get(), weights);
                 });
 }
 
@@ -26,11 +28,11 @@ std::vector<std::string> operators() { return onnx::operators(); }
 
 Model load(const std::filesystem::path& path, const std::optional<std::filesystem::path>& weights) {
   const std::filesystem::path bin = weights.value_or(std::filesystem::path(path).replace_extension(".bin"));
-  return read(path, [&] { return within([&] { return bin.string(); }, [&] { return read_file(bin); }); });
+  return read(path, [&] { return within([&] { return bin.string(); }, [&] { return File(bin).read(); }); });
 }
 
 Model load(std::span<const std::byte> bytes, std::span<const std::byte> weights) {
-  return read(bytes, {},
+  return read(bytes, nullptr,
               [&] { return Tensor(TensorView(DType::u8, std::array{std::ssize(weights)}, weights.data())); });
 }
 

@@ -39,7 +39,8 @@ GraphProto with_each_weight(GraphProto graph, const Visit& visit) {
     for (auto& [name, attribute] : node.attributes) {
       if (auto* body = std::get_if<Body>(&attribute))
         *body = std::make_shared<const GraphProto>(with_each_weight(**body, visit));
-      if (auto* tensor = std::get_if<Tensor>(&attribute); tensor && node.type == "Constant" && !node.outputs.empty())
+      if (auto* tensor = std::get_if<op::Stored>(&attribute);
+          tensor && node.type == "Constant" && !node.outputs.empty())
         visit(node.outputs.front(), *tensor);
     }
   }
@@ -107,18 +108,18 @@ std::vector<NodeInfo> Model::nodes() const {
 Weights Model::weights() const {
   Weights weights;
   with_each_weight(nodes_of(*this).model.graph,
-                   [&](const std::string& name, const Tensor& tensor) { weights.emplace(name, tensor); });
+                   [&](const std::string& name, const op::Stored& weight) { weights.emplace(name, weight.read()); });
   return weights;
 }
 
 Model Model::with_weights(const Weights& replacements) const {
   return edited(*this, [&](ModelProto& model) {
     std::map<std::string, int> replaced;
-    model.graph = with_each_weight(std::move(model.graph), [&](const std::string& name, Tensor& tensor) {
+    model.graph = with_each_weight(std::move(model.graph), [&](const std::string& name, op::Stored& tensor) {
       const auto found = replacements.find(name);
       if (found == replacements.end()) return;
       require(++replaced[name] == 1, "several loops or branches have a weight '{}'", name);
-      require(type_of(found->second) == type_of(tensor), "weight '{}' is {}, not {}", name, tensor.view(),
+      require(type_of(found->second) == tensor.type, "weight '{}' is {}, not {}", name, tensor.type,
               found->second.view());
       tensor = Tensor(found->second.view());
     });

@@ -290,7 +290,8 @@ bool Binder::bind(const op::Conv& op) {
   const bool depthwise = is_depthwise(op, input(1).extents);
   Product product{.mode = depthwise ? ProductParams::depthwise : ProductParams::dot,
                   .prepared = lowering_.prepared.at(node_)};
-  const View matrices = as_matrices(op, dense(1));
+  const View matrices = as_matrices(
+      op, product.prepared.weights ? View::dense(0, input(1).extents, axis_range(0, source(1)->rank())) : dense(1));
   const Index depth = matrices.extents[2];
   const Index columns = matrices.extents[3];
   product.packed_rows = matrices.extents[1] * depth;

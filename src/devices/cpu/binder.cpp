@@ -30,7 +30,8 @@ void Binder::bind_node(const Node* node, const Op& op) {
   schedule_.name = node->name;
   within([&] { return node->name; },
          [&] {
-           if (node->outputs[0].known != Value::at_run && !op_as<op::Broadcast>(op)) return fold(op);
+           if (node->outputs[0].known != Value::at_run && !op_as<op::Broadcast>(op) && !op_as<op::Stored>(op))
+             return fold(op);
            if (node->outputs.size() == 1 && element_count(output_extents()) == 0)
              values_[lowering_.result_of(node)->id].extents = output_extents();
            else if (!std::visit([&](const auto& actual) { return bind(actual); }, op)) bind_reference(op);

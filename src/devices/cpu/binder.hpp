@@ -22,6 +22,8 @@ class Binder {
  private:
   // Each returns false, having scheduled nothing that matters, if its operator has no kernel here.
   bool bind(const op::Input& op);
+  /// Weights that are packed, of which only the shape still matters.
+  bool bind(const op::Stored&) { return define(filled(Tensor::scalar(0.0F), output_extents())); }
   bool bind(const op::Reshape& op);
   bool bind(const op::Transpose& op);
   bool bind(const op::Broadcast& op);

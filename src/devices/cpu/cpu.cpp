@@ -114,7 +114,7 @@ class Cpu final : public Device {
     rewrite(graph, rules);
     merge_recurrent_layers(graph);
     const bool takes_groups = add_stream_axis(graph, streams);
-    graph.compute_constants();
+
     return std::make_unique<CpuExecutable>(std::move(graph), takes_groups, machine_, store_);
   }
 

@@ -28,16 +28,14 @@ bool has_kernel(const op::Recurrent& layer, const Node& node) {
 }
 
 /// Whether a ReLU made a product's input, and zeros times its weights are zero.
-bool may_skip_zeros(Node& node) {
+bool may_skip_zeros(const Node& node, std::span<const float> weights) {
   constexpr Index kFewestWeights = 4096;
   const Value* x = node.inputs[0];
   while (moves(x->node->op, 0) || x->made_by<op::Pad>() || x->made_by<op::Pool>()) x = x->input(0);
   if (const auto capped = match_constant(x, Binary::min)) x = capped->variable;
   const auto floor = match_constant(x, Binary::max);
-  if (!floor || single_value(*floor->constant) != 0 || !node.inputs[1]->is_constant()) return false;
-  const auto weights = node.inputs[1]->tensor().as<float>();
-  return std::ssize(weights) >= kFewestWeights &&
-         std::ranges::all_of(weights, [](float weight) { return std::isfinite(weight); });
+  if (!floor || single_value(*floor->constant) != 0) return false;
+  return std::ssize(weights) >= kFewestWeights;
 }
 
 /// Whether one stream gives a product many rows. An open size is long, except in a model that goes step by step.
@@ -50,8 +48,8 @@ bool is_tall(const Value* product, const Graph& graph, const Machine& machine) {
          (rows.is_constant() ? rows.value() >= kFewestRows : graph.next_states.empty());
 }
 
-void pack_operand(Node& node, Prepared& ready, bool may_cross, const Machine& machine, WeightStore& store) {
-  Tensor tensor = node.inputs[1]->tensor();
+void pack_operand(const Node& node, Tensor tensor, Prepared& ready, bool may_cross, const Machine& machine,
+                  WeightStore& store) {
   if (ready.winograd) tensor = ready.winograd->transformed(tensor);
   View matrices{0, 0, tensor.shape(), dense_strides(tensor.shape())};
   const auto* conv = op_as<op::Conv>(node.op);
@@ -76,13 +74,38 @@ const Value* addend_in(const Node& user, const Value* result, const Value* produ
 
 }  // namespace
 
-Lowering::Lowering(const Graph& graph, const Machine& cpu, WeightStore& weights) : machine(cpu), store(weights) {
-  std::vector<Node*> last_user(graph.value_count());
+void Lowering::pack_weights(Graph& graph, WeightStore& weights) {
+  std::vector<std::pair<Index, Node*>> by_size;
   for (Node* node : graph.nodes()) {
-    for (const Value* input : node->inputs) last_user[input->id] = node;
-    if ((column_axis(node->output()) || op_as<op::Recurrent>(node->op)) && node->inputs[1]->is_constant())
-      weight_bytes += static_cast<Index>(node->inputs[1]->tensor().bytes());
+    const Value* result = node->output();
+    const bool is_product = op_as<op::MatMul>(node->op) || op_as<op::Conv>(node->op);
+    if (!(is_product || op_as<op::Recurrent>(node->op)) || result->known != Value::at_run ||
+        result->dtype() != DType::f32 || !node->inputs[1]->is_constant())
+      continue;
+    const Index size = product(node->inputs[1]->shape()).value();
+    weight_bytes += size * Index{sizeof(float)};
+    if (is_product && size > 0) by_size.emplace_back(size, node);
   }
+  // The copies on the way are then small by the time that memory is full.
+  std::ranges::stable_sort(by_size, std::greater(), [](const auto& entry) { return entry.first; });
+  for (const auto& [size, node] : by_size) {
+    Tensor tensor = graph.take_constant(*node, 1);
+    const bool is_finite =
+        std::ranges::count_if(tensor.as<float>(), [](float weight) { return std::abs(weight) < INFINITY; }) == size;
+    const bool has_many_rows = is_tall(node->output(), graph, machine);
+    Prepared& ready = prepared[node];
+    if (is_finite && has_many_rows) ready.winograd = choose_winograd_form(machine, *node, weight_bytes);
+    ready.skips_zeros = is_finite && !ready.winograd && may_skip_zeros(*node, tensor.as<float>());
+    pack_operand(*node, std::move(tensor), ready, has_many_rows, machine, weights);
+  }
+}
+
+Lowering::Lowering(Graph& graph, const Machine& cpu, WeightStore& weights) : machine(cpu), store(weights) {
+  pack_weights(graph, weights);
+  graph.compute_constants();
+  std::vector<Node*> last_user(graph.value_count());
+  for (Node* node : graph.nodes())
+    for (const Value* input : node->inputs) last_user[input->id] = node;
 
   for (Node* node : graph.nodes()) {
     Value* product = node->output();
@@ -98,13 +121,8 @@ Lowering::Lowering(const Graph& graph, const Machine& cpu, WeightStore& weights)
     }
     if (!op_as<op::MatMul>(node->op) && !op_as<op::Conv>(node->op)) continue;
 
-    Prepared& ready = prepared[node] = {.result = product};
-    const bool has_many_rows = is_tall(product, graph, machine);
-    if (node->inputs[1]->is_constant() && node->inputs[1]->tensor().size() > 0) {
-      if (has_many_rows) ready.winograd = choose_winograd_form(machine, *node, weight_bytes);
-      ready.skips_zeros = !ready.winograd && may_skip_zeros(*node);
-      pack_operand(*node, ready, has_many_rows, machine, weights);
-    }
+    Prepared& ready = prepared[node];
+    ready.result = product;
     const Dim columns = product->dim(column_axis(product).value_or(0));
     if (!columns.is_constant()) continue;
 
@@ -119,7 +137,7 @@ Lowering::Lowering(const Graph& graph, const Machine& cpu, WeightStore& weights)
     };
     if (Value* bias = absorb(Binary::add, true)) ready.bias = weights.pack_columns(bias->tensor(), columns.value());
     Node* user = ready.result->users == 1 ? last_user[ready.result->id] : nullptr;
-    if (user && has_many_rows && ready.weights && graph.next_states.empty())
+    if (user && ready.weights && graph.next_states.empty() && is_tall(product, graph, machine))
       ready.addend = addend_in(*user, ready.result, product);
     if (ready.addend) {
       absorbed.insert(user);

@@ -26,8 +26,8 @@ struct Prepared {
 };
 
 struct Lowering {
-  /// Takes a pruned graph whose constants are computed.
-  Lowering(const Graph& graph, const Machine& cpu, WeightStore& store);
+  /// Takes the weights out of a pruned graph, and computes its other constants.
+  Lowering(Graph& graph, const Machine& cpu, WeightStore& store);
 
   const Machine& machine;
   const WeightStore& store;
@@ -41,6 +41,9 @@ struct Lowering {
     const auto found = prepared.find(node);
     return found == prepared.end() || !found->second.result ? node->outputs.data() : found->second.result;
   }
+
+ private:
+  void pack_weights(Graph& graph, WeightStore& weights);
 };
 
 }  // namespace legato::cpu

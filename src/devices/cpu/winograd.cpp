@@ -77,9 +77,7 @@ Tensor WinogradForm::transformed(const Tensor& weights) const {
 
 std::optional<WinogradForm> choose_winograd_form(const Machine& machine, const Node& node, Index all_weights) {
   const auto* conv = op_as<op::Conv>(node.op);
-  if (machine.algorithms == Machine::plain || !conv || conv->groups > 1 || conv->windows.size() > 2 ||
-      !node.inputs[1]->is_constant())
-    return {};
+  if (machine.algorithms == Machine::plain || !conv || conv->groups > 1 || conv->windows.size() > 2) return {};
   const std::array windows = two_windows(*conv);
   if (windows[0].stride > 1 || windows[1].stride > 1) return {};
   const Index outputs = node.inputs[1]->dim(0).value();
@@ -123,8 +121,7 @@ std::optional<WinogradForm> choose_winograd_form(const Machine& machine, const N
                         2000.0 * static_cast<double>(form.points());
     if (cost < lowest) std::tie(lowest, best) = std::pair(cost, form);
   }
-  const auto weights = node.inputs[1]->tensor().as<float>();
-  return best && std::ranges::all_of(weights, [](float weight) { return std::isfinite(weight); }) ? best : std::nullopt;
+  return best;
 }
 
 }  // namespace legato::cpu

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <atomic>
+#include <functional>
 #include <optional>
 
 #include "graph/ops/facts.hpp"
@@ -29,6 +30,20 @@ struct Constant {
 
   Type infer(Types) const { return type_of(tensor); }
   Tensor evaluate(Tensors, const Extents&) const { return tensor; }
+};
+
+/// A constant that may lie elsewhere until it is asked for, such as in the model's file.
+struct Stored {
+  static constexpr std::string_view name = "stored";
+  Type type;
+  std::function<Tensor()> read;  ///< Null once a device has taken the elements.
+
+  Stored() = default;
+  Stored(Type of_elements, std::function<Tensor()> reader) : type(std::move(of_elements)), read(std::move(reader)) {}
+  Stored(const Tensor& tensor)
+      : Stored(type_of(tensor), [tensor] { return tensor; }) {}  // NOLINT(google-explicit-constructor)
+  Type infer(Types) const { return type; }
+  Tensor evaluate(Tensors, const Extents&) const { return read(); }
 };
 
 /// A small tensor of sizes.

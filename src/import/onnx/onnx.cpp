@@ -27,9 +27,9 @@ std::vector<std::string> operators() {
   return names;
 }
 
-ModelProto read(std::span<const std::byte> bytes, const std::filesystem::path& path) {
+ModelProto read(std::span<const std::byte> bytes, const File* file) {
   constexpr Index kOldestOpset = 7;
-  ModelProto model = parse(bytes, path.empty() ? std::nullopt : std::optional(path.parent_path()));
+  ModelProto model = parse(bytes, file);
   if (model.opset < kOldestOpset || model.opset > kNewestOpset)
     model.obstacles.push_back(
         fmt::format("operator set {} is not supported (only {} to {})", model.opset, kOldestOpset, kNewestOpset));

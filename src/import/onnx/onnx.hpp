@@ -6,7 +6,7 @@ namespace legato::onnx {
 
 std::vector<std::string> operators();
 
-/// Reads a serialised model. `path` is where it came from, or empty; external data lies beside it.
-ModelProto read(std::span<const std::byte> bytes, const std::filesystem::path& path);
+/// Reads a serialised model. `file` is where it came from, or null; external data lies beside it.
+ModelProto read(std::span<const std::byte> bytes, const File* file);
 
 }  // namespace legato::onnx

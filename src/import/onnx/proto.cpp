@@ -96,7 +96,7 @@ Port parse_port(const pbf_reader& value_info) {
 class Parser {
  public:
   std::uint64_t external_hash() const { return external_hash_; }
-  explicit Parser(std::optional<std::filesystem::path> folder) : folder_(std::move(folder)) {}
+  Parser(const char* start, const File* file) : start_(start), file_(file) {}
 
   GraphProto graph(pbf_reader message, int depth) const {
     require(depth <= kMaxNesting, "graphs are nested more than {} deep", kMaxNesting);
@@ -182,12 +182,12 @@ class Parser {
     return kind > 0 && kind < std::ssize(values) ? std::move(values.at(kind)) : Attribute();
   }
 
-  Tensor tensor(const pbf_reader& message) const {
+  op::Stored tensor(const pbf_reader& message) const {
     return within([&] { return fmt::format("tensor '{}'", text_field(message, 8)); },
                   [&] { return elements(message); });
   }
 
-  Tensor elements(pbf_reader message) const {
+  op::Stored elements(pbf_reader message) const {
     const DType dtype = dtype_from_code(integer_field(message, 2, 0));
     const bool is_external = integer_field(message, 14, 0) == 1;
     Extents shape;
@@ -221,25 +221,22 @@ class Parser {
     }
     require(shape.size() <= kMaxRank, "it has more than {} axes", kMaxRank);
     const TensorView layout(dtype, shape, raw ? raw->data() : nullptr);
-    if (is_external) return reinterpreted(read_external(external, static_cast<Index>(layout.bytes())), layout);
+    if (is_external) return read_external(external, layout);
     if (raw) {
       require(raw->size() == layout.bytes(), "{} takes {} bytes, not {}", layout, layout.bytes(), raw->size());
-      return Tensor(layout);
+      return file_ ? file_->constant_at(raw->data() - start_, layout) : Tensor(layout);
     }
     if (dtype == DType::f32) return Tensor::of(floats, shape);
     if (dtype == DType::f64) return Tensor::of(doubles, shape);
     // The 16-bit floats are stored as their bit patterns.
-    return reinterpreted(Tensor::of(integers, shape).cast(is_float(dtype) ? DType::u16 : dtype), layout);
+    const Tensor bits = Tensor::of(integers, shape).cast(is_float(dtype) ? DType::u16 : dtype);
+    return Tensor(TensorView(dtype, shape, bits.data()));
   }
 
-  static Tensor reinterpreted(const Tensor& bits, const TensorView& layout) {
-    const auto owner = std::make_shared<Tensor>(bits);
-    return {layout.dtype, {layout.shape.begin(), layout.shape.end()}, {owner, owner->data()}};
-  }
-
-  Tensor read_external(std::map<std::string, std::string>& entries, Index size) const {
+  op::Stored read_external(std::map<std::string, std::string>& entries, const TensorView& layout) const {
+    const auto size = static_cast<Index>(layout.bytes());
     const std::filesystem::path location = entries["location"];
-    if (!folder_) fail("its data is in the file '{}', so the model must be loaded by its path", location.string());
+    if (!file_) fail("its data is in the file '{}', so the model must be loaded by its path", location.string());
     require(location.is_relative() && !contains(location, ".."), "its data file '{}' is outside the model's folder",
             location.string());
     const auto integer = [&](const char* key, Index value) {
@@ -249,14 +246,20 @@ class Parser {
       return value;
     };
     require(integer("length", size) == size, "it takes {} bytes, not {}", size, entries["length"]);
-    Tensor data = within([&] { return location.string(); },
-                         [&] { return read_file(*folder_ / location, integer("offset", 0), size); });
-    external_hash_ += hash_bytes({data.data(), data.bytes()});
-    return data;
+    return within([&] { return location.string(); },
+                  [&] {
+                    const std::filesystem::path path = file_->path().parent_path() / location;
+                    if (!external_ || external_->path() != path) external_ = File::open(path);
+                    const Tensor data = external_->read(integer("offset", 0), size);
+                    external_hash_ += hash_bytes({data.data(), data.bytes()});
+                    return external_->constant_at(integer("offset", 0), {layout.dtype, layout.shape, data.data()});
+                  });
   }
 
-  std::optional<std::filesystem::path> folder_;
-  mutable std::uint64_t external_hash_ = 0;  // A sum, so that the order of reading does not matter.
+  const char* start_;
+  const File* file_;
+  mutable std::shared_ptr<const File> external_;  // The last one that was needed.
+  mutable std::uint64_t external_hash_ = 0;       // A sum, so that the order of reading does not matter.
 };
 
 }  // namespace
@@ -271,13 +274,13 @@ DType dtype_from_code(Index code) {
   return found->second;
 }
 
-ModelProto parse(std::span<const std::byte> bytes, const std::optional<std::filesystem::path>& folder) {
+ModelProto parse(std::span<const std::byte> bytes, const File* file) {
   const std::string_view text(reinterpret_cast<const char*>(bytes.data()), bytes.size());
   require(!text.empty(), "not an ONNX model: it is empty");
   require(!text.starts_with("version https://git-lfs"), "not an ONNX model but a Git LFS pointer; run 'git lfs pull'");
   try {
     const pbf_reader message(text.data(), text.size());
-    const Parser parser(folder);
+    const Parser parser(text.data(), file);
     ModelProto model{.opset = default_opset(message, 8)};
     require(model.opset >= 0, "not an ONNX model, or a truncated one: it names no operator set");
     for_field(message, 7, [&](pbf_reader& field) { model.graph = parser.graph(field.get_message(), 0); });

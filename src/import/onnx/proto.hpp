@@ -4,6 +4,8 @@
 #include <legato/legato.hpp>
 #include <variant>
 
+#include "import/file.hpp"
+
 namespace legato::onnx {
 
 struct GraphProto;
@@ -20,7 +22,7 @@ struct AttributeText {
 
 /// Empty for the kinds that no supported operator takes.
 using Attribute =
-    std::variant<std::monostate, Index, float, std::string, Tensor, std::shared_ptr<const GraphProto>, Extents,
+    std::variant<std::monostate, Index, float, std::string, op::Stored, std::shared_ptr<const GraphProto>, Extents,
                  std::vector<float>, std::vector<std::string>, AttributeReference, AttributeText>;
 using Attributes = std::map<std::string, Attribute, std::less<>>;
 
@@ -37,7 +39,7 @@ struct NodeProto {
 
 struct GraphProto {
   std::vector<NodeProto> nodes;
-  std::map<std::string, Tensor, std::less<>> initializers;
+  std::map<std::string, op::Stored, std::less<>> initializers;
   std::vector<Port> inputs, outputs;
 };
 
@@ -60,8 +62,8 @@ struct ModelProto {
   std::vector<std::string> obstacles{};
 };
 
-/// `folder` holds the external data, if the model came from a file.
-ModelProto parse(std::span<const std::byte> bytes, const std::optional<std::filesystem::path>& folder);
+/// `file` is null, or the one whose bytes these are.
+ModelProto parse(std::span<const std::byte> bytes, const File* file);
 
 /// The element type with a given number in TensorProto.DataType.
 DType dtype_from_code(Index code);

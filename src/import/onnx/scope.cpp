@@ -20,7 +20,7 @@ Results Scope::run(const GraphProto& proto, const Results& arguments) {
           arguments.size());
   for (std::size_t i = 0; i < arguments.size(); ++i) items_[proto.inputs[i].name] = arguments[i];
   for (const auto& [name, tensor] : proto.initializers)
-    items_[name] = {graph.add(op::Constant{tensor}, {}, fmt::format("tensor '{}'", name)).output()};
+    items_[name] = {graph.add(tensor, {}, fmt::format("tensor '{}'", name)).output()};
   for (const NodeProto& node : proto.nodes) {
     const std::string place = fmt::format("node '{}' ({})", node.label(), openvino::own_name(node.type));
     within([&]() -> const std::string& { return place; }, [&] { translate(node, place); });

@@ -6,7 +6,7 @@ namespace legato::onnx {
 namespace {
 
 Value* constant(Call& n) {
-  if (const auto value = n.find<Tensor>("value")) return n.constant(*value);
+  if (const auto value = n.find<op::Stored>("value")) return n.make(*value);
   if (const auto value = n.find<float>("value_float")) return n.constant(Tensor::scalar(*value));
   if (const auto value = n.find<Index>("value_int")) return n.constant(Tensor::scalar(*value));
   if (const auto list = n.find<std::vector<float>>("value_floats"))
@@ -16,7 +16,8 @@ Value* constant(Call& n) {
 }
 
 Value* constant_of_shape(Call& n) {
-  return n.broadcast(n.constant(n.find<Tensor>("value").value_or(Tensor::scalar(0.0F)).reshaped({})), n.sizes_of(0));
+  return n.broadcast(n.constant(n.find<op::Stored>("value").value_or(Tensor::scalar(0.0F)).read().reshaped({})),
+                     n.sizes_of(0));
 }
 
 Value* range(Call& n) {
