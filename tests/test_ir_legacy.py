@@ -209,6 +209,10 @@ FORMULAS = [
         {"across_spatial": 0, "channel_shared": 0, "eps": 0.1, "blobs": {"weights": CHANNELS}},
     ),
     ("MVN", X, X - X.mean((2, 3), keepdims=True), {"across_channels": 0, "normalize_variance": 0, "eps": 1e-9}),
+    ("MVN", X, X - X.mean((1, 2, 3), keepdims=True), {"across_channels": 1, "eps": 1e-9}),
+    ("LogSoftmax", X, X - np.log(np.exp(X).sum(-1, keepdims=True)), {}),
+    ("Activation", X.round(), X.round() == 0, {"type": "not"}),
+    ("Gather", [X, np.float32([3])], X[:, :, 3], {"axis": 2}),
     ("ReduceMean", [X, np.int32([1, 3])], X.mean((1, 3), keepdims=True), {}),
     ("ReduceMax", [X, np.int32([2])], X.max(2), {"keep_dims": "False"}),
     ("Quantize", [X, *np.float32([[-1], [1], [0], [4]])], np.round((X + 1) * 2), {"levels": 5}),
@@ -246,6 +250,36 @@ FORMULAS = [
 @pytest.mark.parametrize(("kind", "inputs", "expected", "attributes"), FORMULAS, ids=[case[0] for case in FORMULAS])
 def test_layer(kind, inputs, expected, attributes):
     check(kind, inputs, expected, **attributes)
+
+
+def test_output_port_that_does_not_fit_is_explained():
+    with pytest.raises(legato.Error, match=r"Tile.*gives float32\[2, 8, 7, 6\].*port has the shape \[2, 4, 7, 6\]"):
+        check("Tile", X, X, tiles=2)
+
+
+@pytest.mark.parametrize("precision", ["FP32", "I32"])
+def test_top_k_with_one_output_gives_what_its_precision_says(precision):
+    ir = Ir(6)
+    ir.layer("TopK", ir.input("x", *X.shape), ir.const(np.int32([2])), out=(2, 4, 7, 2), precision=precision)
+    indices = np.sort(np.argsort(X)[..., -2:]).astype(np.int32)
+    assert_same(ir.run(x=X), [indices if precision == "I32" else np.take_along_axis(X, indices, -1)])
+
+
+def test_greedy_decoder_always_reads_the_first_step():
+    scores = np.eye(4, dtype=np.float32)[[[1], [1], [3], [2], [0]]]
+    tokens = np.reshape([1, 2, -1, -1, -1], (1, 5, 1, 1))
+    check("CTCGreedyDecoder", [scores, np.float32([[0], [1], [1], [1], [0]])], tokens, ctc_merge_repeated=1)
+
+
+def test_prior_boxes_of_mxnet_are_in_pixels():
+    corners = np.float32([[2, 2, 6, 6], [1, 1, 7, 7], [0, 3, 8, 5]]).ravel() / 16
+    attributes = {"min_size": [4, 6], "aspect_ratio": [1, 4], "step": 8, "offset": 0.5, "scale_all_sizes": 0}
+    check(
+        "PriorBox",
+        [reals(1, 1, 1, 1), reals(1, 3, 16, 16)],
+        corners[None, None] * [[1], [0]] + [[0], [0.1]],
+        **attributes,
+    )
 
 
 def test_crop_with_child_elements():
@@ -305,6 +339,22 @@ def test_convolutions(legacy, modern, group):
         )
 
 
+@pytest.mark.parametrize(
+    ("attributes", "start"),
+    [
+        ({"pads_begin": [1, 1], "pads_end": [1, 1]}, 1),
+        ({"pads_begin": [1, 1], "auto_pad": "valid"}, 0),
+        ({"auto_pad": "same_upper"}, 0),
+        ({"auto_pad": "same_lower"}, 1),
+    ],
+)
+def test_deconvolution_ends_where_its_port_says(attributes, start):
+    blobs = {"weights": reals(4, 2, 3, 3), "biases": reals(2)}
+    whole = onnx("ConvTranspose", X, *blobs.values(), strides=[2, 2], output_padding=[1, 1])
+    expected = whole[:, :, start : start + 13, start:]
+    check("Deconvolution", X, expected, output=2, kernel=[3, 3], strides=[2, 2], blobs=blobs, **attributes)
+
+
 def test_dilated_convolution_with_its_weights_as_an_input():
     weights, biases = reals(3, 4, 2, 2), reals(3)
     expected = onnx("Conv", X, weights, biases, dilations=[3, 2])
@@ -320,6 +370,10 @@ def test_pooling(legacy, modern, rounding):
     for excludes in (False, True):
         expected = onnx("AveragePool", x, count_include_pad=int(not excludes), **modern)
         check("Pooling", x, expected, pool__method="avg", exclude__pad=excludes, **legacy, **rounding)
+
+
+def test_pooling_rounds_as_its_port_says():
+    check("Pooling", X, onnx("MaxPool", X, kernel_shape=[2, 3], strides=[2, 2]), kernel=[2, 3], strides=[2, 2])
 
 
 def test_local_response_norms():

@@ -1,5 +1,7 @@
 #include "import/openvino/layers.hpp"
 
+#include "import/openvino/legacy_shapes.hpp"
+
 namespace legato::openvino {
 
 std::string_view own_name(std::string_view type) {
@@ -40,6 +42,8 @@ void add_layers(Table& table) {
   add_legacy_arithmetic(table);
   add_legacy_shapes(table);
   add_legacy_windows(table);
+  for (auto& [type, translate] : table)
+    if (type.starts_with(kLegacyDomain)) translate = bound_to_ports(std::move(translate));
 }
 
 }  // namespace legato::openvino

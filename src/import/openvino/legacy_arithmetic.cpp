@@ -1,5 +1,4 @@
 // The legacy layers that compute on elements or rows. Their weights and biases are vectors, and follow their inputs.
-#include "import/openvino/legacy_shapes.hpp"
 #include "import/openvino/operands.hpp"
 
 namespace legato::openvino {
@@ -21,8 +20,7 @@ Value* fully_connected(Call& n) {
   require(may_equal(x->dim(-1) * outputs, product(n[1]->shape())), "{} weights do not fit {} outputs and the input {}",
           product(n[1]->shape()), outputs, n[0]->type);
   Value* y = n.matmul(x, n.transpose(n.reshape(n[1], {outputs, depth}), {1, 0}));
-  if (n.has(2)) y = n.add(y, n.reshape(n[2], {outputs}));
-  return n.reshape(y, stated_shape(n).value_or(y->shape()));
+  return n.has(2) ? n.add(y, n.reshape(n[2], {outputs})) : y;
 }
 
 Value* gemm(Call& n) {
@@ -33,6 +31,8 @@ Value* gemm(Call& n) {
   const float beta = n.real("beta", 1);
   return n.has(2) ? n.add(y, n.mul(n[2], beta)) : y;
 }
+
+Value* negation(Call& n) { return n.cast(n.logical_not(n[0]), n[0]->dtype()); }
 
 Value* eltwise(Call& n) {
   static const std::map<std::string_view, std::string_view> kOperators{
@@ -60,7 +60,7 @@ Value* eltwise(Call& n) {
   };
   const std::string operation = n.text("operation", "sum");
   const DType dtype = n[0]->dtype();
-  if (operation == "logical_not") return n.cast(n.logical_not(n[0]), dtype);
+  if (operation == "logical_not") return negation(n);
   const auto known = kOperators.find(operation);
   require(known != kOperators.end(), "the operation '{}' is not supported", operation);
   const std::vector<float> factors = reals(n, "coeff");
@@ -115,6 +115,27 @@ Value* normalize(Call& n) {
   return n.has(1) ? n.mul(y, per_channel(n, 1)) : y;
 }
 
+Value* mean_variance_norm(Call& n) {
+  const Axes axes = axis_range(n.flag("across_channels") ? 1 : 2, n[0]->rank());
+  return via(n, "openvino.MVN", {n[0], integer_list(n, {axes.begin(), axes.end()})},
+             {{"eps", n.get<float>("eps")}, {"normalize_variance", passed_flag(n, "normalize_variance")}});
+}
+
+Values top_k(Call& n) {
+  const bool by_value = n.choice("sort", {"index", "none", "value"}) == 2;
+  const Values found = n.as_onnx(
+      "openvino.TopK", {n[0], n.cast(n[1], DType::i64)},
+      {{"axis", n.integer("axis", -1)}, {"mode", n.text("mode", "max")}, {"sort", by_value ? "value" : "index"}}, 2);
+  return n.flag("indices_only") ? Values{found[1]} : found;
+}
+
+/// The first step always counts. Models from Caffe mark it with 0, as the start of a sequence.
+Value* greedy_decoder(Call& n) {
+  require_rank(n[1], 2);
+  Value* is_first = n.along(n.equal(n.iota(n[1]->dim(0)), 0.0), 0, 2);
+  return n.apply("openvino.CTCGreedyDecoder", {n[0], n.select(is_first, 1.0, n[1])});
+}
+
 }  // namespace
 
 void add_legacy_arithmetic(Table& table) {
@@ -129,6 +150,11 @@ void add_legacy_arithmetic(Table& table) {
   table["legacy.BatchNormalization"] = batch_norm;
   table["legacy.Normalize"] = normalize;
   table["legacy.Select"] = [](Call& n) { return n.select(n.cast(n[0], DType::boolean), n[1], n[2]); };
+  table["legacy.Not"] = negation;
+  table["legacy.TopK"] = top_k;
+  table["legacy.CTCGreedyDecoder"] = greedy_decoder;
+  table["legacy.MVN"] = mean_variance_norm;
+  table["legacy.LogSoftmax"] = [](Call& n) { return via(n, "LogSoftmax", {n[0]}, {{"axis", n.integer("axis", -1)}}); };
 
   for (const std::string_view type : {"legacy.ReduceSum", "legacy.ReduceProd", "legacy.ReduceMin", "legacy.ReduceMax",
                                       "legacy.ReduceMean", "legacy.ReduceL1", "legacy.ReduceL2",
@@ -139,25 +165,40 @@ void add_legacy_arithmetic(Table& table) {
     };
 
   // Operator set 1 kept these as they were, but for the spelling.
-  for (const std::string_view type : {"legacy.Abs",          "legacy.Acos",
-                                      "legacy.Acosh",        "legacy.Asin",
-                                      "legacy.Asinh",        "legacy.Atan",
-                                      "legacy.Atanh",        "legacy.Ceiling",
-                                      "legacy.Clamp",        "legacy.Cos",
-                                      "legacy.Cosh",         "legacy.CTCGreedyDecoder",
-                                      "legacy.ELU",          "legacy.Erf",
-                                      "legacy.Exp",          "legacy.FakeQuantize",
-                                      "legacy.Floor",        "legacy.GRN",
-                                      "legacy.Log",          "legacy.LogSoftmax",
-                                      "legacy.MVN",          "legacy.Proposal",
-                                      "legacy.PSROIPooling", "legacy.RegionYolo",
-                                      "legacy.ReorgYolo",    "legacy.ReverseSequence",
-                                      "legacy.ROIPooling",   "legacy.ShuffleChannels",
-                                      "legacy.Sigmoid",      "legacy.Sign",
-                                      "legacy.Sin",          "legacy.Sinh",
-                                      "legacy.SoftMax",      "legacy.SoftPlus",
-                                      "legacy.SoftSign",     "legacy.Tan",
-                                      "legacy.TanH",         "legacy.TopK"})
+  for (const std::string_view type : {"legacy.Abs",
+                                      "legacy.Acos",
+                                      "legacy.Acosh",
+                                      "legacy.Asin",
+                                      "legacy.Asinh",
+                                      "legacy.Atan",
+                                      "legacy.Atanh",
+                                      "legacy.Ceiling",
+                                      "legacy.Clamp",
+                                      "legacy.Cos",
+                                      "legacy.Cosh",
+                                      "legacy.ELU",
+                                      "legacy.Erf",
+                                      "legacy.Exp",
+                                      "legacy.FakeQuantize",
+                                      "legacy.Floor",
+                                      "legacy.GRN",
+                                      "legacy.Log",
+                                      "legacy.Proposal",
+                                      "legacy.PSROIPooling",
+                                      "legacy.RegionYolo",
+                                      "legacy.ReorgYolo",
+                                      "legacy.ReverseSequence",
+                                      "legacy.ROIPooling",
+                                      "legacy.ShuffleChannels",
+                                      "legacy.Sigmoid",
+                                      "legacy.Sign",
+                                      "legacy.Sin",
+                                      "legacy.Sinh",
+                                      "legacy.SoftMax",
+                                      "legacy.SoftPlus",
+                                      "legacy.SoftSign",
+                                      "legacy.Tan",
+                                      "legacy.TanH"})
     table[type] = [type](Call& n) {
       return onnx::translations().at(find_type(kDomain, own_name(type)).value_or(""))(n);
     };

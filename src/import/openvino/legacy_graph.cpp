@@ -57,13 +57,14 @@ void add_implied_attributes(const Layer& layer, onnx::NodeProto& node) {
     }
     put("lengths", lengths);
   }
-  constexpr std::array kShaped{"crop",   "deconvolution", "flatten", "fullyconnected", "innerproduct",
-                               "interp", "resample",      "reshape", "squeeze",        "unsqueeze"};
-  if (contains(kShaped, layer.kind)) {
-    require(!layer.inputs.empty() && !layer.outputs.empty(), "it needs an input and an output");
-    put("input_shape", fixed_shape(shape_of_port(layer.inputs.front())));
+  if (!layer.inputs.empty() && !layer.outputs.empty()) {
+    Extents sizes;
+    for (const Element port : layer.inputs) sizes = joined(sizes, fixed_shape(shape_of_port(port)));
+    put("input_sizes", sizes);
     put("output_shape", fixed_shape(shape_of_port(layer.outputs.front())));
   }
+  if (layer.kind == "topk" && node.declared.size() == 1 && !is_float(node.declared.front().dtype))
+    put("indices_only", {1});
   if (layer.kind == "crop" && !data.child("crop").empty()) {
     Extents axes;
     Extents offsets;

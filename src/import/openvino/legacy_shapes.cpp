@@ -80,10 +80,27 @@ Value* strided_slice(Call& n) {
 }  // namespace
 
 std::optional<Shape> stated_shape(Call& n) {
-  const auto input = n.get<Extents>("input_shape");
-  const auto output = n.get<Extents>("output_shape");
-  if (n[0]->shape() != Shape(input.begin(), input.end())) return {};
-  return Shape(output.begin(), output.end());
+  const auto inputs = n.find<Extents>("input_sizes");
+  const auto output = n.find<Extents>("output_shape");
+  if (!inputs || !output) return {};
+  Shape sizes;  // Blobs have no ports, and come last.
+  for (std::size_t i = 0; i == 0 || (n.has(i) && sizes.size() < inputs->size()); ++i)
+    sizes = joined(sizes, n[i]->shape());
+  if (sizes != Shape(inputs->begin(), inputs->end())) return {};
+  return Shape(output->begin(), output->end());
+}
+
+onnx::Translation bound_to_ports(onnx::Translation translate) {
+  return [translate = std::move(translate)](Call& n) {
+    Results results = translate(n);
+    if (const auto stated = stated_shape(n); stated && !results.empty()) {
+      Value*& y = results.front().tensor;
+      require(may_equal(product(y->shape()), product(*stated)), "it gives {}, but its output port has the shape {}",
+              y->type, *stated);
+      y = n.reshape(y, *stated);
+    }
+    return results;
+  };
 }
 
 void add_legacy_shapes(Table& table) {

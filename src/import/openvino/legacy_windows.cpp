@@ -28,6 +28,26 @@ Attributes geometry(Call& n) {
           {"auto_pad", std::array{"NOTSET", "NOTSET", "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"}.at(padding)}};
 }
 
+/// A Deconvolution's attributes tell only where its output starts. It ends where the port says.
+void end_at(Attributes& geometry, const Shape& input, const Shape& output) {
+  const auto list = [&](const char* name) -> Extents& { return std::get<Extents>(geometry[name]); };
+  require(output.size() == input.size(), "its ports have different ranks");
+  const auto padding = std::get<std::string>(std::exchange(geometry["auto_pad"], "NOTSET"));
+  const std::size_t count = input.size() - 2;
+  Extents added(count);
+  for (std::size_t i = 0; i < count; ++i) {
+    const Index stride = list("strides")[i];
+    const Dim overlap = (Dim(list("kernel_shape")[i]) - 1) * list("dilations")[i] + 1 - stride;
+    Index& before = list("pads")[i];
+    if (padding == "VALID") before = 0;
+    else if (padding != "NOTSET") before = floor_div(max(overlap, 0) + (padding == "SAME_LOWER" ? 1 : 0), 2).value();
+    const Dim spare = input[i + 2] * stride + overlap - before - output[i + 2];
+    list("pads")[count + i] = max(spare, 0).value();
+    added[i] = max(0 - spare, 0).value();
+  }
+  geometry["output_padding"] = added;
+}
+
 Value* convolution(Call& n, bool is_transposed) {
   Attributes attributes = geometry(n);
   const Index groups = positive(n, "group", 1);
@@ -39,9 +59,7 @@ Value* convolution(Call& n, bool is_transposed) {
   const Shape channels =
       is_transposed ? Shape{inputs, floor_div(outputs, groups)} : Shape{outputs, floor_div(inputs, groups)};
   Value* weights = n.reshape(n[1], joined(channels, Shape(kernel.begin(), kernel.end())));
-  // With strides, several lengths of the output fit one of the input.
-  if (is_transposed && stated_shape(n) && std::get<std::string>(attributes["auto_pad"]) != "NOTSET")
-    attributes["output_shape"] = n.get<Extents>("output_shape");
+  if (const auto stated = stated_shape(n); stated && is_transposed) end_at(attributes, n[0]->shape(), *stated);
   return via(n, is_transposed ? "ConvTranspose" : "Conv", {n[0], weights, n.has(2) ? n.flattened(n[2]) : nullptr},
              attributes);
 }
@@ -50,11 +68,16 @@ Value* pooling(Call& n) {
   Attributes attributes = geometry(n);
   const bool rounds_up =
       n.choice("rounding_type", {"ceil", "floor"}) + n.choice("rounding-type", {"ceil", "floor"}) == 0;
-  attributes["ceil_mode"] = Index{rounds_up && std::get<std::string>(attributes["auto_pad"]) == "NOTSET"};
   const bool counts_padding = !n.flag("exclude-pad");
-  if (n.choice("pool-method", {"max", "avg"}) == 0) return via(n, "MaxPool", {n[0]}, attributes);
-  attributes["count_include_pad"] = Index{counts_padding};
-  return via(n, "AveragePool", {n[0]}, attributes);
+  const bool averages = n.choice("pool-method", {"max", "avg"}) == 1;
+  if (averages) attributes["count_include_pad"] = Index{counts_padding};
+  const auto pooled = [&](bool up) {
+    attributes["ceil_mode"] = Index{up && std::get<std::string>(attributes["auto_pad"]) == "NOTSET"};
+    return via(n, averages ? "AveragePool" : "MaxPool", {n[0]}, attributes);
+  };
+  // Files that round down need not say so: the old engine took the count of windows from the port.
+  Value* y = pooled(rounds_up);
+  return stated_shape(n).value_or(y->shape()) == y->shape() ? y : pooled(!rounds_up);
 }
 
 Value* local_response_norm(Call& n) {
@@ -73,9 +96,9 @@ Value* resized_shape(Call& n) {
   n.ignore({"factor", "zoom_factor", "shrink_factor", "height", "width", "fw"});
   if (const auto stated = stated_shape(n)) return n.sizes(*stated);
   Shape shape = n[0]->shape();
-  const auto input = n.get<Extents>("input_shape");
+  const auto input = n.get<Extents>("input_sizes");
   const auto output = n.get<Extents>("output_shape");
-  require(input.size() == shape.size() && output.size() == shape.size(), "its input must keep the file's rank");
+  require(input.size() >= shape.size() && output.size() == shape.size(), "its input must keep the file's rank");
   for (std::size_t axis = 2; axis < shape.size(); ++axis) {
     const bool scales = n.real("factor", 0) * static_cast<float>(input[axis]) == static_cast<float>(output[axis]) &&
                         n.real("height", 0) == 0 && !n.has(1) && input[axis] > 0;
@@ -106,7 +129,8 @@ Value* resample(Call& n) {
 Value* priors(Call& n, std::string_view type) {
   require_rank(n[0], 4);
   require_rank(n[1], 4);
-  return n.insert_axis(n.apply(type, {n.sizes(part(n[0]->shape(), 2, 4)), n.sizes(part(n[1]->shape(), 2, 4))}), 0);
+  const Values sizes{n.sizes(part(n[0]->shape(), 2, 4)), n.sizes(part(n[1]->shape(), 2, 4))};
+  return n.insert_axis(n.apply(type, sizes, {{"in_pixels", Index{1}}}), 0);
 }
 
 }  // namespace
@@ -124,7 +148,8 @@ void add_legacy_windows(Table& table) {
     Values inputs = n.all_inputs();
     for (std::size_t i = 0; i < inputs.size(); ++i)
       if (i != 2) inputs[i] = via(n, "Flatten", {inputs[i]});
-    return n.apply("openvino.DetectionOutput", inputs, {{"normalized", Index{1}}});
+    return n.apply("openvino.DetectionOutput", inputs,
+                   {{"normalized", Index{1}}, {"confidence_threshold", std::numeric_limits<float>::lowest()}});
   };
 }
 

@@ -115,9 +115,9 @@ Value* prior_box(Call& n) {
   const float step = n.real("step", 0);
   for (const char* attribute : {"step_h", "step_w"})
     require(n.real(attribute, 0) == 0 || n.real(attribute, 0) == step, "{} cannot differ from step", attribute);
-  // MXNet's form gives sizes and the step as fractions of the image's height.
+  // MXNet's form gives sizes and the step as fractions of the image's height, except in legacy files.
   const bool scales_all = n.flag("scale_all_sizes", true);
-  Value* unit = scales_all ? n.scalar(DType::f32, 1.0) : grid.image_height();
+  Value* unit = n.flag("in_pixels") || scales_all ? n.scalar(DType::f32, 1.0) : grid.image_height();
   const auto step_along = [&](int axis) {
     if (step == 0) return grid.even_step(axis);
     return step == -1 && !scales_all ? grid.even_step(0) : n.mul(unit, step);
