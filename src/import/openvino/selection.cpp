@@ -7,10 +7,13 @@ namespace {
 Values top_k(Call& n) {
   n.ignore({"stable"});  // Equal elements always keep their order.
   const int axis = absolute_axis(n.get<Index>("axis"), n[0]->rank());
-  const Dim count = min(n.size_of(1), n[0]->dim(axis));
-  Value* positions = n.make(op::TopK{axis, count, n.choice("mode", {"max", "min"}) == 0}, {n[0]});
-  if (n.choice("sort", {"value", "index", "none"}) == 1)
-    positions = n.gather_along(positions, n.make(op::TopK{axis, count, false}, {positions}), axis);
+  const bool largest = n.choice("mode", {"max", "min"}) == 0;
+  op::TopK ranking{axis, min(n.size_of(1), n[0]->dim(axis)), largest};
+  Value* positions = n.make(ranking, {n[0]});
+  if (n.choice("sort", {"value", "index", "none"}) == 1) {
+    ranking.largest = false;
+    positions = n.gather_along(positions, n.make(ranking, {positions}), axis);
+  }
   return {n.gather_along(n[0], positions, axis), n.cast(positions, element_type(n, "index_element_type", DType::i32))};
 }
 
