@@ -16,6 +16,7 @@ import numpy as np
 import onnx
 import pytest
 import soundfile
+from ir_files import Ir
 from numpy.testing import assert_allclose, assert_array_equal
 from onnx import helper
 from onnx.helper import make_node
@@ -437,6 +438,16 @@ class TestInspect:
 
     def test_open_axes_keep_their_names(self):
         assert "x float32[batch, time]" in succeeds("inspect echo.onnx")
+
+    @pytest.mark.parametrize("version", [6, 11])
+    def test_ir_needs_no_weights(self, version):
+        ir = Ir(version)
+        y = ir.layer("Eltwise" if version < 10 else "Add", ir.input("x", 2, 3), ir.const(A), name="y")
+        if version >= 10:
+            ir.result(y)
+        Path("net.xml").write_text(ir.xml())
+        assert succeeds("inspect net.xml")[:4] == ["inputs", "x float32[2, 3]", "outputs", "y float32[2, 3]"]
+        fails("run net.xml a.npy", "net.bin")
 
     def test_unsupported_operators_are_counted(self):
         lines = succeeds("inspect strange.onnx")
