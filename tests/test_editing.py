@@ -78,3 +78,11 @@ def test_inner_tensors_become_outputs_and_pairs_become_states(net, model):
         model.with_outputs(["step"])
     with pytest.raises(legato.Error, match="there is no input 'total'"):
         edited.with_state({"total": "sum"})
+
+
+def test_new_outputs_state_their_element_types():
+    net = Net()
+    x = net.input(2, 3)
+    picked = net.Gather(x, net.ArgMax(x, name="best", outputs=["indices"]))
+    edited = legato.load(net.model(picked)).with_outputs(["best", "indices"])
+    assert [port.dtype for port in edited.outputs] == ["int64", "int64"]

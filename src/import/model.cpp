@@ -47,17 +47,21 @@ GraphProto with_each_weight(GraphProto graph, const Visit& visit) {
   return graph;
 }
 
-/// A tensor's own name, and what the file says of it.
-Port find_tensor(const ModelProto& model, std::string name) {
+/// A tensor's own name, and what is known of it. `nodes()` lists the model's nodes.
+Port find_tensor(const ModelProto& model, std::string name, const auto& nodes) {
   if (const auto alias = model.aliases.find(name); alias != model.aliases.end()) name = alias->second;
   for (const auto* ports : {&model.graph.outputs, &model.graph.inputs})
     if (const auto port = std::ranges::find(*ports, name, &Port::name); port != ports->end()) return *port;
-  const auto gives = [&](const NodeProto& node) { return contains(node.outputs, name); };
-  if (model.graph.initializers.contains(name) || std::ranges::any_of(model.graph.nodes, gives)) return {name};
-  const auto node = std::ranges::find(model.graph.nodes, name, &NodeProto::name);
-  require(node != model.graph.nodes.end() && !node->outputs.empty(),
-          "there is no tensor or node '{}' outside loops and branches", name);
-  return {node->outputs.front()};
+  if (const auto weight = model.graph.initializers.find(name); weight != model.graph.initializers.end())
+    return port_of(name, weight->second.type);
+  // A listed shape may hold for only some sizes of the inputs, so compiling works it out.
+  for (const NodeInfo& node : nodes())
+    for (const Port& port : node.outputs)
+      if (port.name == name) return {name, port.dtype};
+  const auto node = std::ranges::find(nodes(), name, &NodeInfo::name);
+  require(node != nodes().end() && !node->outputs.empty(), "there is no tensor or node '{}' outside loops and branches",
+          name);
+  return {node->outputs.front().name, node->outputs.front().dtype};
 }
 
 template <class Edit>
@@ -144,9 +148,11 @@ Model Model::with_shapes(const Shapes& shapes) const {
 
 Model Model::with_outputs(const std::vector<std::string>& tensors) const {
   return edited(*this, [&](ModelProto& model) {
+    std::optional<std::vector<NodeInfo>> listed;  // Listing translates the model, so it waits until it is needed.
+    const auto list = [&]() -> const auto& { return listed ? *listed : listed.emplace(nodes()); };
     std::vector<Port> outputs;
     for (const std::string& name : tensors) {
-      Port& port = outputs.emplace_back(find_tensor(model, name));
+      Port& port = outputs.emplace_back(find_tensor(model, name, list));
       if (port.name != name)
         model.graph.nodes.push_back(
             {.type = "Identity", .inputs = {std::exchange(port.name, name)}, .outputs = {name}});
