@@ -3,7 +3,8 @@
 import legato
 import numpy as np
 import pytest
-from harness import assert_close
+from harness import Net, assert_close
+from ir_cases import CASES, Fixed
 from test_ir_operators import FIRST_THREE_SETS
 
 
@@ -36,6 +37,33 @@ def test_it_offers_opset_1_to_3():
     assert {name.lower() for name in set(FIRST_THREE_SETS.split()) - spelled_otherwise} <= set(
         map(str.lower, legato.ModelBuilder.operators())
     )
+
+
+def test_it_takes_the_inputs_of_every_operator():
+    for case in CASES:
+        if case.attributes.get("auto_broadcast") == "pdpd":  # OpenVINO adds its axis while saving.
+            continue
+        b = legato.ModelBuilder(case.opset)
+        arrays = [np.asarray(value.array if isinstance(value, Fixed) else value) for value in case.inputs]
+        b.node(case.type, *(x.astype(np.float32) if x.dtype == np.float64 else x for x in arrays), **case.attributes)
+
+
+def test_a_body_from_onnx_keeps_its_operator_set(b):
+    net, x = Net(opset=11), np.ones((1, 2, 2), np.float32)
+    body = legato.load(net.model(net.Softmax(net.feed(x))))
+    y = b.TensorIterator(b.input("x", x.shape), body=body, input_strides=[1], name="y")
+    assert_close(legato.compile(b.model(y)).run([x]), {"y": x / 4})
+
+
+def test_a_body_that_cannot_run_there_is_refused(b):
+    net, counter = Net(), legato.ModelBuilder()
+    counter.assign_state("count", counter.read_state("count", np.int32(0)))
+    for body, message in (
+        (legato.load(net.model(net.Mystery(net.input(1)))), "unsupported operators: Mystery"),
+        (counter.model(), "neither states nor functions"),
+    ):
+        with pytest.raises(legato.Error, match=message):
+            b.TensorIterator(np.float32([1]), body=body, input_strides=[1])
 
 
 def test_a_name_means_its_revision_in_the_operator_set():
@@ -78,6 +106,7 @@ def test_a_model_whose_only_sink_is_a_state(b):
         (lambda b, x: b.MatMul(x, x, name="square"), r"node 'square' \(MatMul\): cannot multiply float32\[2, 3\] by"),
         (lambda b, x: b.Add(x, np.int32([1])), "element types"),
         (lambda b, x: b.Add(x), "it takes 2 inputs, not 1"),
+        (lambda b, x: b.Softmax(x, 0), "it takes 1 of these 2 inputs; attributes are given by name"),
         (lambda b, x: b.Relu(x, slope=0.1), "attribute 'slope' is not supported"),
         (lambda b, x: b.Softmax(x, axis="last"), "attribute 'axis' holds 'last', which is not an integer"),
         (lambda b, x: b.Relu(x, name="x"), "the name 'x' is empty or taken"),

@@ -7,11 +7,19 @@
 namespace legato {
 namespace {
 
+std::shared_ptr<const onnx::GraphProto> as_body(const Model& body) {
+  const onnx::ModelProto& model = nodes_of(body).model;
+  body.source()->require_supported();
+  require(model.state_count == 0 && model.functions.empty(), "a body can have neither states nor functions");
+  auto graph = std::make_shared<onnx::GraphProto>(model.graph);
+  graph->opset = model.opset;
+  return graph;
+}
+
 onnx::Attribute as_attribute(const ModelBuilder::Attribute& given) {
   return std::visit(
       []<class T>(const T& value) -> onnx::Attribute {
-        if constexpr (std::is_same_v<T, Model>)
-          return std::make_shared<const onnx::GraphProto>(nodes_of(value).model.graph);
+        if constexpr (std::is_same_v<T, Model>) return as_body(value);
         else if constexpr (std::is_scalar_v<T> || std::is_same_v<T, std::string>)
           return onnx::AttributeText{fmt::to_string(value)};
         else return onnx::AttributeText{comma_list(value)};
@@ -109,6 +117,7 @@ class ModelBuilder::Work {
                     call.name = place;
                     const onnx::Results results = onnx::translations().at(node.type)(call);
                     call.require_all_consumed();
+                    call.require_all_inputs_heeded();
                     return results.tensors();
                   });
   }

@@ -135,4 +135,9 @@ void Call::require_all_consumed() const {
     require(consumed_.contains(attribute), "attribute '{}' is not supported", attribute);
 }
 
+void Call::require_all_inputs_heeded() const {
+  require(inputs_heeded_ >= inputs_.size(), "it takes {} of these {} inputs; attributes are given by name",
+          inputs_heeded_, inputs_.size());
+}
+
 }  // namespace legato::onnx

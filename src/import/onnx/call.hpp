@@ -15,10 +15,13 @@ class Call : public Builder {
 
   const Index opset;
 
-  std::size_t input_count() const { return inputs_.size(); }
+  std::size_t input_count() const { return inputs_heeded_ = inputs_.size(); }
   std::size_t output_count() const { return proto_.outputs.size(); }
   bool wants_output(std::size_t index) const { return index < output_count() && !proto_.outputs[index].empty(); }
-  bool has(std::size_t input) const { return input < inputs_.size() && inputs_[input].tensor != nullptr; }
+  bool has(std::size_t input) const {
+    inputs_heeded_ = std::max(inputs_heeded_, input + 1);
+    return input < inputs_.size() && inputs_[input].tensor != nullptr;
+  }
   const Item& item(std::size_t input) const;
   Value* operator[](std::size_t input) const;
   Values all_inputs() const;
@@ -81,6 +84,8 @@ class Call : public Builder {
   /// For attributes that have no bearing on inference.
   void ignore(std::initializer_list<std::string_view> attributes) { consumed_.insert(attributes); }
   void require_all_consumed() const;
+  /// Fails if the translation never asked for the last input, or for a later one.
+  void require_all_inputs_heeded() const;
 
   Assumptions& assumptions() const { return scope_.assumptions; }
   bool holds(const Dim& condition) const { return assumptions().holds(condition); }
@@ -108,6 +113,7 @@ class Call : public Builder {
   Scope& scope_;
   const NodeProto& proto_;
   Results inputs_;
+  mutable std::size_t inputs_heeded_ = 0;
   std::set<std::string_view> consumed_;
 };
 

@@ -41,6 +41,7 @@ struct GraphProto {
   std::vector<NodeProto> nodes;
   std::map<std::string, op::Stored, std::less<>> initializers;
   std::vector<Port> inputs, outputs;
+  Index opset = 0;  ///< Of the default domain, for a body that came from another model.
 };
 
 struct FunctionProto {

@@ -32,7 +32,7 @@ Results Scope::run(const GraphProto& proto, const Results& arguments) {
 
 Results Scope::run_inner(const GraphProto& proto, const Results& arguments, Subgraph* subgraph) {
   Scope inner(model_, subgraph ? *subgraph->graph : graph, assumptions);
-  inner.opset = opset;
+  inner.opset = proto.opset > 0 ? proto.opset : opset;
   inner.types = types;
   inner.outer_ = this;
   inner.subgraph_ = subgraph;

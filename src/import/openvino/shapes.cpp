@@ -27,6 +27,7 @@ Value* transpose(Call& n) {
 Value* broadcast_layer(Call& n) {
   enum Mode : std::uint8_t { numpy, bidirectional, paddle };
   const std::size_t mode = n.choice("mode", {"numpy", "bidirectional", "pdpd", "explicit", "none"});
+  require(n.has(2) || mode <= paddle, "the explicit mode needs the axes as a third input");
   if (mode == bidirectional) return via(n, "Expand", {n[0], n[1]});
   const Shape target = n.sizes_of(1);
   if (mode == numpy) return n.broadcast(n[0], target);

@@ -90,8 +90,8 @@ Value* pad(Call& n) {
   Value* x = n[0];
   require(std::ssize(before) == x->rank() && std::ssize(after) == x->rank(), "the pads {} and {} do not fit {}", before,
           after, x->type);
-  if (mode == constant)
-    return via(n, "Pad", {x, n.sizes(joined(before, after)), n.has(3) ? n.cast(n[3], x->dtype()) : nullptr});
+  Value* fill = n.has(3) ? n.cast(n[3], x->dtype()) : nullptr;
+  if (mode == constant) return via(n, "Pad", {x, n.sizes(joined(before, after)), fill});
   for (int axis = 0; axis < x->rank(); ++axis) {
     const Dim length = x->dim(axis);
     const Dim front = n.is_negative(before[axis]) ? 0 : before[axis];
