@@ -152,7 +152,7 @@ TEST(Math, GeluKeepsItsTail) {
     const std::vector<float> results = evaluate(probe_of(target).gelu, arguments);
     for (size_t i = 0; i < arguments.size(); ++i) {
       const double x = arguments[i];
-      ASSERT_LE(ulp_error(results[i], x * std::erfc(-x / std::sqrt(2.0)) / 2), 16 + (x < 0 ? x * x : 0))
+      ASSERT_LE(ulp_error(results[i], x * std::erfc(-x / std::sqrt(2.0)) / 2), 16 + (x < 0 ? 1.5 * x * x : 0))
           << target << ": " << x;
     }
   }

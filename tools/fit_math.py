@@ -36,6 +36,7 @@ QUARTER_PI = 0.795  # with room for a quadrant that was rounded the other way
 
 FITS = [
     Fit("exp", math.exp, 1, (-HALF_LN2, HALF_LN2), 5),
+    Fit("exp2", lambda r: 2**r, 1, (-0.5, 0.5), 5),
     Fit("expm1", lambda r: math.expm1(r) / r, 1, (-HALF_LN2, HALF_LN2), 5),
     Fit("log", lambda f: math.log1p(f) / f, 1, (math.sqrt(0.5) - 1, math.sqrt(2) - 1), 8),
     Fit("tanh", odd(math.tanh), 1, (0, 9**2), 4, 4),

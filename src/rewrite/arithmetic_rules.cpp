@@ -141,6 +141,22 @@ Value* recognise_gelu(Builder& b, Value* y) {
   return nullptr;
 }
 
+/// As when attention is exported with a mask that hides nothing.
+Value* skip_zero_addend(Builder&, Value* y) {
+  const auto sum = match_constant(y, Binary::add);
+  return sum && sum->variable->shape() == y->shape() && !is_per_column(sum->constant, sum->variable) &&
+                 column_axis(sum->variable) && is_zeros(sum->constant)
+             ? sum->variable
+             : nullptr;
+}
+
+Value* select_without_negation(Builder& b, Value* y) {
+  const auto negation = y->made_by<op::Select>() ? match_constant(y->input(0), Binary::equal) : std::nullopt;
+  if (!negation || negation->variable->dtype() != DType::boolean || single_value(*negation->constant) != 0)
+    return nullptr;
+  return b.select(negation->variable, y->input(2), y->input(1));
+}
+
 Value* expand_power(Builder& b, Value* y) {
   const auto power = match_constant(y, Binary::pow);
   if (!power || !is_float(y->dtype())) return nullptr;
@@ -162,6 +178,8 @@ std::span<const Rule> arithmetic_rules() {
                                      Rule{"scale_shorter_operand", scale_shorter_operand},
                                      Rule{"recognise_normalisation", recognise_normalisation},
                                      Rule{"recognise_gelu", recognise_gelu},
+                                     Rule{"skip_zero_addend", skip_zero_addend},
+                                     Rule{"select_without_negation", select_without_negation},
                                      Rule{"expand_power", expand_power}};
   return kRules;
 }

@@ -1,4 +1,6 @@
 // Rules that bring operators into the forms that one family of product kernels serves well.
+#include <ranges>
+
 #include "rewrite/axes.hpp"
 #include "rewrite/patterns.hpp"
 #include "rewrite/rewrite.hpp"
@@ -19,6 +21,63 @@ Value* weights_on_the_right(Builder& b, Value* y) {
 Value* widen_halves(Builder& b, Value* y) {
   if (!column_axis(y) || (y->dtype() != DType::f16 && y->dtype() != DType::bf16)) return nullptr;
   return b.cast(b.make(y->node->op, {b.cast(y->input(0), DType::f32), b.cast(y->input(1), DType::f32)}), y->dtype());
+}
+
+/// Exporters write a convolution along one axis as one over an image that is a single column.
+Value* drop_single_column(Builder& b, Value* y) {
+  const auto* conv = y->made_by<op::Conv>();
+  if (!conv || conv->windows.size() < 2 || y->input(0)->dim(-1) != 1 || y->dim(-1) != 1 ||
+      conv->windows.back().size > 1 || conv->windows.back().before != 0)
+    return nullptr;
+  op::Conv narrow = *conv;
+  narrow.windows.pop_back();
+  return b.reshape(b.make(narrow, {b.remove_axis(y->input(0), -1), b.remove_axis(y->input(1), -1)}), y->shape());
+}
+
+/// A convolution does a bias, a slope or a limit in passing only if nothing rearranges its result first, as the other
+/// rules here do.
+Value* before_rearranging(Builder& b, Value* y) {
+  const auto* binary = y->made_by<op::Binary>();
+  const auto match = binary ? match_constant(y, binary->kind) : std::nullopt;
+  constexpr std::array kInPassing{op::Binary::add, op::Binary::leaky, op::Binary::max, op::Binary::min};
+  if (!match || !contains(kInPassing, binary->kind) || match->variable->shape() != y->shape()) return nullptr;
+  Value* constant = match->constant;
+  std::vector<Node*> moves;
+  Value* x = match->variable;
+  for (; x->users <= 1 && (x->made_by<op::Reshape>() || x->made_by<op::Transpose>() || x->made_by<op::Slice>());
+       x = x->input(0))
+    moves.push_back(x->node);
+  const Value* product = x;
+  while (product->users <= 1 && product->made_by<op::Binary>() && product->input(1)->is_constant())
+    product = product->input(0);
+  if (moves.empty() || x->users > 1 || !product->made_by<op::Conv>()) return nullptr;
+
+  // The constant goes back through each move, and stays of length 1 wherever it can.
+  for (const Node* move : moves) {
+    const Shape& from = move->inputs[0]->shape();
+    const Shape& to = move->outputs[0].shape();
+    if (const auto* transpose = op_as<op::Transpose>(move->op)) {
+      constant = b.transpose(constant, inverse(transpose->order));
+    } else if (const auto* slice = op_as<op::Slice>(move->op)) {
+      if (constant->dim(slice->axis) != 1) return nullptr;
+    } else {
+      const auto same = std::ranges::mismatch(from, to);
+      const auto first = same.in1 - from.begin();
+      const auto tail = std::mismatch(from.rbegin(), from.rend() - first, to.rbegin(), to.rend() - first);
+      const Shape split(same.in1, tail.first.base());
+      const Shape joined_axes(same.in2, tail.second.base());
+      const Shape before = part(constant->shape(), 0, first);
+      const Shape after = part(constant->shape(), first + joined_axes.size(), to.size());
+      const bool varies = legato::product(part(constant->shape(), first, first + joined_axes.size())) != 1;
+      if (varies && !legato::product(split).is_constant()) return nullptr;
+      if (varies) constant = b.broadcast(constant, joined(joined(before, joined_axes), after));
+      constant = b.reshape(constant, joined(joined(before, varies ? split : Shape(split.size(), 1)), after));
+    }
+  }
+  if (!is_per_column(constant, product)) return nullptr;
+  x = b.binary(binary->kind, x, constant);
+  for (const Node* move : moves | std::views::reverse) x = b.make(move->op, {x});
+  return x;
 }
 
 /// A transposed convolution of stride s is an ordinary one that makes s outputs at each position.
@@ -121,6 +180,8 @@ Value* sum_as_product(Builder& b, Value* y) {
 std::span<const Rule> product_rules() {
   static constexpr std::array kRules{Rule{"widen_halves", widen_halves},
                                      Rule{"weights_on_the_right", weights_on_the_right},
+                                     Rule{"drop_single_column", drop_single_column},
+                                     Rule{"before_rearranging", before_rearranging},
                                      Rule{"transposed_as_conv", transposed_as_conv},
                                      Rule{"one_column_as_sum", one_column_as_sum},
                                      Rule{"widen_narrow_conv", widen_narrow_conv},

@@ -42,9 +42,11 @@ class Search {
       : lowering_(lowering), machine_(lowering.machine), links_(graph.value_count()) {
     for (const BoundNode& node : bound.nodes()) {
       const Value* result = lowering.result_of(node.node);
-      const bool suits = is_product(node.op) || only_shows(node.op) ||
-                         is_any_of<op::Unary, op::Binary, op::Select, op::Softmax, op::Normalize, op::Reduce>(node.op);
-      if (!suits || result->known != Value::at_run || result->dtype() != DType::f32 ||
+      const bool suits =
+          is_product(node.op) || only_shows(node.op) ||
+          is_any_of<op::Unary, op::Binary, op::Select, op::Cast, op::Softmax, op::Normalize, op::Reduce>(node.op);
+      if (!suits || result->known != Value::at_run ||
+          (result->dtype() != DType::f32 && result->dtype() != DType::boolean) ||
           lowering.absorbed.contains(node.node) || contains(graph.next_states, result))
         continue;
       Link link{&node,
@@ -156,7 +158,10 @@ class Search {
     const auto cache = static_cast<double>(machine_.own_cache);
     std::map<int, Wanted> wanted{{last.result->id, {middle, last.result->users}}};
     std::vector<const Link*> chain;
-    double saved = 0, overhead = 0, weights = 0, busiest = 0;
+    double saved = 0;
+    double overhead = 0;
+    double weights = 0;
+    double busiest = 0;
     bool has_product = false;
     while (!wanted.empty() && chain.size() < kLongestChain) {
       const auto [id, own] = *wanted.rbegin();
@@ -182,6 +187,10 @@ class Search {
                                          : is_pointwise  ? 0.5
                                                          : 3));
       weights += whole.weights;
+      // Weights that no longer stay in the cache are fetched ahead, but a thin band has too little arithmetic to hide
+      // that.
+      const double waiting = whole.weights * machine_.cost_of_byte(static_cast<Index>(whole.weights));
+      overhead += (bands - 1) * (Machine::overlapped(part.work, waiting) - part.work);
       double touched = bytes_of(own.box.extents) + part.inner;
       has_product = has_product || is_product(op);
       for (std::size_t i = 0; i < link.inputs.size(); ++i) {
@@ -195,10 +204,7 @@ class Search {
       }
       if (!only_shows(op)) busiest = std::max(busiest, touched);
 
-      // Weights are fetched ahead, so reading them again costs only part of its time.
-      const double rereading =
-          (bands - 1) * weights *
-          (busiest + weights < 0.8 * cache ? 0.1 : 0.3 * machine_.cost_of_byte(static_cast<Index>(weights + cache)));
+      const double rereading = (bands - 1) * weights * (busiest + weights < 0.8 * cache ? 0.1 : 0.25);
       if (busiest > best.fit.bytes && has_product) return too_large;
       const double loss = is_eager ? 0 : overhead + rereading;
       // A chain that stops here leaves the nodes before it to another, so going on must gain more than a little.

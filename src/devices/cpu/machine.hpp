@@ -1,6 +1,7 @@
 // What the choice of kernels rests on. Costs are in the time of one multiply-add at a core's full rate.
 #pragma once
 
+#include <cmath>
 #include <string_view>
 
 #include "devices/cpu/kernels/params.hpp"
@@ -27,6 +28,8 @@ struct Machine {
   double cost_of_byte(Index among) const {
     return among > shared_cache / 2 ? kFarByte : among > own_cache / 2 ? kSharedByte : 0;
   }
+  /// Of arithmetic on operands that are fetched ahead. The nearer both come to their limits, the less is hidden.
+  static double overlapped(double arithmetic, double waiting) { return std::hypot(arithmetic, waiting); }
   /// Of one row of a product.
   double cost_of_row(Index depth, Index columns, bool is_crossed) const;
   bool should_cross(Index depth, Index columns) const;

@@ -94,7 +94,7 @@ std::optional<WinogradForm> choose_winograd_form(const Machine& machine, const N
                               machine.cost_of_row(depth, outputs, machine.should_cross(depth, outputs));
     const Index bytes = matrices * depth * outputs * Index{sizeof(float)};
     const double waiting = static_cast<double>(bytes) * machine.cost_of_byte(all_weights + bytes);
-    return std::max(arithmetic, waiting) + 0.3 * std::min(arithmetic, waiting);
+    return Machine::overlapped(arithmetic, waiting);
   };
 
   std::optional<WinogradForm> best;

@@ -48,6 +48,15 @@ void interleave(const float* from, Index gap, float* to, Index count) {
   }
 }
 
+/// Three planes, `gap` apart, become pixels.
+void interleave_three(const float* from, Index gap, float* to, Index count) {
+  for (Index next = 0; next < count; next += kLanes) {
+    const Index i = HWY_MIN(next, count - kLanes);
+    hn::StoreInterleaved3(hn::LoadU(d, from + i), hn::LoadU(d, from + gap + i), hn::LoadU(d, from + 2 * gap + i), d,
+                          to + 3 * i);
+  }
+}
+
 /// Rows that are one move each.
 template <Index kColumns>
 void copy_short_rows(const float* from, float* to, Loop<2> rows) {
@@ -106,6 +115,9 @@ void transpose(const float* from, Index from_stride, float* to, Index to_stride,
 void copy_block(const float* from, float* to, Loop<2> rows, Loop<2> columns) {
   constexpr Index kLongRow = 1024;
   constexpr bool kMasksAreCheap = HWY_TARGET <= HWY_AVX3;
+  if (columns.stride[1] == 3 && columns.stride[0] == 1 && rows.count == 3 && rows.stride[1] == 1 &&
+      columns.count >= kLanes)
+    return interleave_three(from, rows.stride[0], to, columns.count);
   if (kMasksAreCheap && columns.stride[0] == 1 && columns.count >= 4) {
     if (columns.stride[1] == 2 && (rows.count != 2 || rows.stride[1] != 1))
       return spread<2>(from, to, rows, columns.count);
@@ -163,6 +175,10 @@ HWY_NOINLINE void copy_share(const CopyParams& p, const Memory& memory) {
   if (count_of(memory[p.outer]) * p.rows.count < kFewRows * memory.parts && p.columns.count >= memory.parts)
     for_each_position(memory[p.outer], [&](const Odometer<2>& at) LEGATO_INLINE {
       copy(at, {0, p.rows.count}, memory.share(p.columns.count));
+    });
+  else if (p.rows.count < kFewRows)  // They may be interleaved.
+    for_each_share(memory, memory[p.outer], 1, [&](const Odometer<2>& at, Range) LEGATO_INLINE {
+      copy(at, {0, p.rows.count}, {0, p.columns.count});
     });
   else
     for_each_share(memory, memory[p.outer], p.rows.count,

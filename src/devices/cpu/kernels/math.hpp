@@ -1,8 +1,8 @@
 // The vector math, right over the whole f32 range, NaN and infinities included. Callers flush denormals, so those
 // count as zero going in and coming out. A lane's result never depends on its neighbours.
 //
-// Error bounds are in units in the last place (ulp). All but those of pow and gelu come from trying every f32 on every
-// target; tests/math_test.cpp checks a sample. tools/fit_math.py prints the coefficients.
+// Error bounds are in units in the last place (ulp). All but those of pow, gelu and exp2_of_negative come from trying
+// every f32 on every target; tests/math_test.cpp checks a sample. tools/fit_math.py prints the coefficients.
 #pragma once
 
 #include <cmath>
@@ -52,6 +52,13 @@ template <class... Floats>
 HWY_INLINE V polynomial(V x, Floats... lowest_power_first) {
   const V terms[] = {splat(lowest_power_first)...};
   return estrin(x, terms);
+}
+
+// The same in fewer operations, for loops that are long enough to hide their latency.
+template <class... Floats>
+HWY_INLINE V horner(V x, float lowest, Floats... higher) {
+  if constexpr (sizeof...(higher) == 0) return splat(lowest);
+  else return hn::MulAdd(horner(x, higher...), x, splat(lowest));
 }
 
 // x = n ln 2 + r, with n an integer and |r| <= ln 2 / 2.
@@ -153,6 +160,16 @@ HWY_INLINE V exp(V x) {
 #endif
 }
 
+/// 2^x for x <= 0, within 3.5 ulp.
+HWY_INLINE V exp2_of_negative(V x) {
+  using namespace detail;
+  const V t = at_least(x, splat(-127));
+  const V biased_n = hn::Add(t, splat(kBiasedRounder));
+  const V r = hn::Sub(t, hn::Sub(biased_n, splat(kBiasedRounder)));
+  return hn::Mul(horner(r, 1.0f, 0.693147f, 0.24022242f, 0.055507336f, 0.009671513f, 0.0013264727f),
+                 power_of_two(biased_n));
+}
+
 /// e^x - 1, within 2 ulp.
 HWY_INLINE V expm1(V x) {
   using namespace detail;
@@ -225,13 +242,14 @@ HWY_INLINE V erfc(V x) {
   return hn::IfThenElse(hn::Lt(x, hn::Zero(d)), hn::Sub(splat(2), tail), tail);
 }
 
-/// x (1 + erf(x / sqrt 2)) / 2, within 16 + x^2 ulp for x > -12.9, below which it soon becomes 0.
+/// x (1 + erf(x / sqrt 2)) / 2, within 16 + 1.5 x^2 ulp for x > -12.9, below which it soon becomes 0.
 HWY_INLINE V gelu(V x) {
   using namespace detail;
   const V a = at_most(hn::Abs(x), 14);
-  const V p = polynomial(a, 0.5f, 0.35940447f, 0.11802128f, 0.016674824f);
-  const V q = polynomial(a, 1.0f, 1.5166817f, 0.9462944f, 0.29561338f, 0.04180326f);
-  const V tail = hn::Mul(exp(hn::Mul(a, hn::Mul(a, splat(-0.5f)))), hn::Div(p, q));
+  const V p = horner(a, 0.5f, 0.35940447f, 0.11802128f, 0.016674824f);
+  const V q = horner(a, 1.0f, 1.5166817f, 0.9462944f, 0.29561338f, 0.04180326f);
+  const V tail =
+      hn::Mul(exp2_of_negative(hn::Mul(a, hn::Mul(a, splat(-std::numbers::log2e_v<float> / 2)))), hn::Div(p, q));
   return hn::Mul(x, hn::IfThenElse(hn::Lt(x, hn::Zero(d)), tail, hn::Sub(splat(1), tail)));
 }
 

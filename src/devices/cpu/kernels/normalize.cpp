@@ -64,7 +64,8 @@ HWY_INLINE void softmax(const Lines& lines, bool log) {
   const Numbers peaks{lines.template combine<Peak>([](Index, const float* x, float*, auto lanes)
                                                        LEGATO_INLINE { return lanes.load(x); })};
   const V totals = lines.template combine<Sum>([&](Index r, const float* x, float* y, auto lanes) LEGATO_INLINE {
-    const V weight = math::exp(hn::Sub(lanes.load(x), peaks[r]));
+    const V weight =
+        math::exp2_of_negative(hn::Mul(hn::Sub(lanes.load(x), peaks[r]), hn::Set(d, std::numbers::log2e_v<float>)));
     lanes.store(weight, y);
     return weight;
   });
