@@ -172,6 +172,26 @@ TEST(Api, StreamsOfDifferentAgesHaveOutputsOfTheirOwn) {
   EXPECT_EQ(floats(program.stream(young.snapshot()).finish()["y"]), (Floats{5}));
 }
 
+TEST(Api, RequestsKeepTheirInputsAndReportThroughFutures) {
+  const Program program = compile(Model(std::make_shared<Echo>(3)));
+  constexpr int kRequests = 40;
+  std::vector<std::future<Outputs>> requests(kRequests);
+  Tensor x = Tensor::of<float>({0, 2, 3}, {3});
+  for (auto& request : requests) {
+    ++x.as<float>()[0];
+    request = program.run_async({{"last", x}, {"x", x}});
+  }
+  for (float first = 0; auto& request : requests) {
+    ++first;
+    EXPECT_EQ(floats(request.get()["y"]), (Floats{6 + first, 6, 2 * first + 3}));
+  }
+
+  const auto failed = std::make_shared<std::promise<std::future<Outputs>>>();
+  auto called = failed->get_future();
+  program.run_async({x.view()}, [failed](std::future<Outputs> result) { failed->set_value(std::move(result)); });
+  EXPECT_THROW(called.get().get(), Error);
+}
+
 TEST(Api, FlushesDenormalsOnlyDuringACall) {
   Stream stream = echo().stream();
   const volatile float tiny = std::numeric_limits<float>::denorm_min();

@@ -111,6 +111,7 @@ def test_a_model_whose_only_sink_is_a_state(b):
         (lambda b, x: b.Softmax(x, axis="last"), "attribute 'axis' holds 'last', which is not an integer"),
         (lambda b, x: b.Relu(x, name="x"), "the name 'x' is empty or taken"),
         (lambda b, x: b.Relu(legato.ModelBuilder().input("other", (1,))), "this builder has no tensor 'other'"),
+        (lambda b, x: b.Relu(legato.ModelBuilder().input("x", (2, 3))), "'x' is not this builder's tensor"),
         (lambda b, x: b.assign_state("h", x), "no state 'h' has been read"),
         (lambda b, x: b.model(), "no outputs and no states"),
     ],
@@ -128,3 +129,8 @@ def test_a_state_must_be_assigned_a_value_that_fits(b):
         b.model(state)
     with pytest.raises(legato.Error, match=r"state 'h' is float32\[2\], but .* is float32\[3\]"):
         b.assign_state("h", np.zeros(3, np.float32))
+
+
+def test_numbers_and_types_are_given_as_python_has_them(b):
+    y = b.Convert(b.Multiply(b.input("x", (2,)), 2), destination_type=np.int32, name="y")
+    assert_close(legato.compile(b.model(y)).run([np.float32([1.5, -4])]), {"y": np.int32([3, -8])})

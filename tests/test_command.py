@@ -1,6 +1,7 @@
 """The `legato` command, run as a user runs it, on tiny models and audio made here."""
 
 import io
+import json
 import os
 import re
 import resource
@@ -467,6 +468,14 @@ class TestBench:
         assert report.endswith("calls 200")
         assert all(nanoseconds(label) > 0 for label in ["load", "compile", "first call"])
         assert 0 < nanoseconds("best") <= nanoseconds("median") <= nanoseconds("p99")
+
+    def test_profile_and_trace(self):
+        report = succeeds("bench total.onnx --calls 10 --profile --trace steps.json")
+        events = json.loads(Path("steps.json").read_text())["traceEvents"]
+        rows = report[next(i for i, line in enumerate(report) if "multiply-adds" in line) + 1 :]
+        assert events
+        assert all(any(row.endswith(f"{event['cat']} {event['name']}") for row in rows) for event in events)
+        fails("bench total.onnx --calls 1 --trace nowhere/steps.json", "cannot write nowhere/steps.json")
 
     def test_open_axes_need_a_shape_or_a_file(self):
         fails("bench echo.onnx", "'x'", "--shape x=")

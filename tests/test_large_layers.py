@@ -21,7 +21,9 @@ def conv(net, x, outputs, inputs, *kernel, **attributes):
 
 
 def dense(net, x, inputs, outputs, **attributes):
-    return net.Add(net.MatMul(x, net.random(inputs, outputs) / np.float32(inputs**0.5), **attributes), net.random(outputs))
+    return net.Add(
+        net.MatMul(x, net.random(inputs, outputs) / np.float32(inputs**0.5), **attributes), net.random(outputs)
+    )
 
 
 def inverted_residuals(net, side=56, batch=1):
@@ -50,7 +52,9 @@ def encoder(net, side=300, batch=1):
 
 
 def vocoder(net, side=900, batch=1):
-    x = net.LeakyRelu(net.ConvTranspose(net.input(batch, 16, side), net.random(16, 40, 8) / 8, net.random(40), strides=[4]))
+    x = net.LeakyRelu(
+        net.ConvTranspose(net.input(batch, 16, side), net.random(16, 40, 8) / 8, net.random(40), strides=[4])
+    )
     for kernel, dilation in (3, 1), (7, 3), (11, 5):
         x = net.Add(x, conv(net, x, 40, 40, kernel, dilations=[dilation], pads=[kernel // 2 * dilation] * 2))
     return x
@@ -220,4 +224,4 @@ def test_the_weights_of_a_large_file_are_checked_when_they_are_read(tmp_path):
         assert np.array_equal(program.run(net.feeds)[y], expected[y])
     path.write_bytes(content)
     path.unlink()
-    assert np.array_equal(*model.weights().values(), weights)
+    assert np.array_equal(*model.weights.values(), weights)

@@ -28,12 +28,19 @@ std::vector<std::string> operators() { return onnx::operators(); }
 
 Model load(const std::filesystem::path& path, const std::optional<std::filesystem::path>& weights) {
   const std::filesystem::path bin = weights.value_or(std::filesystem::path(path).replace_extension(".bin"));
-  return read(path, [&] { return within([&] { return bin.string(); }, [&] { return File(bin).read(); }); });
+  return read(path, [&] {
+    return within([&] { return bin.string(); },
+                  [&] {
+                    const auto file = File::open(bin);
+                    return openvino::Weights{file->read(), file};
+                  });
+  });
 }
 
 Model load(std::span<const std::byte> bytes, std::span<const std::byte> weights) {
-  return read(bytes, nullptr,
-              [&] { return Tensor(TensorView(DType::u8, std::array{std::ssize(weights)}, weights.data())); });
+  return read(bytes, nullptr, [&] {
+    return openvino::Weights{Tensor(TensorView(DType::u8, std::array{std::ssize(weights)}, weights.data()))};
+  });
 }
 
 Model load_structure(const std::filesystem::path& path) { return read(path, nullptr); }

@@ -52,8 +52,8 @@ Engine::Engine(const Model& model, const Options& options, const Engine* full)
       options_(options),
       device_(full ? full->device_ : open_device(options.device, options.device_options)),
       mutex_(full ? full->mutex_ : own_mutex_),
-      // Chunks that a stride does not divide take their plans in turn.
-      bindings_(signature_.time() ? 256 : 32) {
+      // Chunks that a stride does not divide take their plans in turn, and so do the lengths of a growing cache.
+      bindings_(signature_.time() || !signature_.states.empty() ? 256 : 32) {
   signature_.is_time_endless = full == nullptr;
   std::optional<Trace> trace = signature_.probe();
   const bool has_one_variant = trace && trace->guards.empty();

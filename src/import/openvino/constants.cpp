@@ -1,5 +1,6 @@
 #include "import/openvino/constants.hpp"
 
+#include "graph/elements.hpp"
 #include "graph/hash.hpp"
 #include "graph/type.hpp"
 
@@ -49,9 +50,10 @@ Axis parse_axis(std::string_view text) {
   return least == most && most >= 0 ? Axis{most} : Axis();
 }
 
-Tensor unpacked(std::span<const std::byte> bytes, Precision precision, Index count) {
+Tensor unpacked(Tensor stored, Precision precision, Index count) {
+  std::byte* bytes = stored.data();
   if (precision.bits >= 8 && precision.dtype != DType::boolean)
-    return Tensor(TensorView(precision.dtype, std::array{count}, bytes.data()));
+    return {precision.dtype, {count}, {std::make_shared<Tensor>(std::move(stored)), bytes}};
   Tensor tensor(precision.dtype, {count});
   for (Index i = 0; i < count; ++i) {
     int value = std::to_integer<int>(bytes[i * precision.bits / 8]);
@@ -113,8 +115,8 @@ Extents fixed_shape(const std::optional<std::vector<Axis>>& shape) {
   return sizes;
 }
 
-std::optional<Tensor> WeightsFile::tensor(Element place, Precision precision, const std::optional<Extents>& shape,
-                                          bool widens) {
+std::optional<op::Stored> WeightsFile::tensor(Element place, Precision precision, const std::optional<Extents>& shape,
+                                              bool widens) {
   was_missed_ = !read_;
   if (was_missed_) return {};
   const auto offset = get_attribute<Index>(place, "offset");
@@ -124,29 +126,35 @@ std::optional<Tensor> WeightsFile::tensor(Element place, Precision precision, co
   if (!count)
     fail("{} bytes are too few for the shape {} of {}-bit elements", stored.size(), shape.value_or(Extents()),
          precision.bits);
-  const auto [copy, is_new] = copies_.try_emplace({offset, *count, precision.dtype, precision.bits, widens});
+  const auto [copy, is_new] = copies_.try_emplace({offset, *count * precision.bits});
   if (is_new) {
     copied_bytes_ += *count * precision.bits / 8;
-    require(copied_bytes_ <= kMostOverlap * (file_ ? file_->size() : 0),
+    require(copied_bytes_ <= kMostOverlap * (file_ ? file_->bytes.size() : 0),
             "the constants overlap, and together are over {} times as large as the .bin file", kMostOverlap);
-    copy->second = unpacked(stored, precision, *count).cast(widens ? DType::f32 : precision.dtype);
+    const Extents length{(*count * precision.bits + 7) / 8};
+    const TensorView bits(DType::u8, length, stored.data());
+    copy->second = *count > 0 && file_.value().file ? file_.value().file->constant_at(offset, bits) : Tensor(bits);
   }
-  return shape ? copy->second.reshaped(*shape) : copy->second;
+  const Extents extents = shape.value_or(Extents{*count});
+  const DType dtype = widens ? DType::f32 : precision.dtype;
+  return op::Stored({dtype, {extents.begin(), extents.end()}}, [=, read = copy->second.read] {
+    return unpacked(read(), precision, element_count(extents)).cast(dtype).reshaped(extents);
+  });
 }
 
 std::span<const std::byte> WeightsFile::bytes(Index offset, Index size) {
   require(offset >= 0 && size >= 0, "its offset {} or its size {} is negative", offset, size);
   if (size == 0) return {};
   if (!file_) file_ = read_();
-  const auto total = static_cast<Index>(file_->bytes());
+  const auto total = static_cast<Index>(file_->bytes.bytes());
   require(total > 0, "it needs the weights of the .bin file, which is empty or was not given");
   require(offset <= total && size <= total - offset,
           "its {} bytes at offset {} lie past the end of the .bin file, which has {}", size, offset, total);
-  return {file_->data() + offset, static_cast<std::size_t>(size)};
+  return {file_->bytes.data() + offset, static_cast<std::size_t>(size)};
 }
 
 std::uint64_t WeightsFile::fingerprint(std::uint64_t seed) const {
-  return file_ ? hash_bytes({file_->data(), file_->bytes()}, seed) : seed;
+  return file_ ? hash_bytes({file_->bytes.data(), file_->bytes.bytes()}, seed) : seed;
 }
 
 }  // namespace legato::openvino

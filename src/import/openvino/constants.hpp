@@ -27,9 +27,10 @@ class WeightsFile {
  public:
   explicit WeightsFile(ReadWeights read) : read_(std::move(read)) {}
 
-  /// A copy of what the `offset` and `size` of an element point to: a vector of all of it, if no shape is given.
+  /// What the `offset` and `size` of an element point to: a vector of all of it, if no shape is given.
   /// There is none if the weights are left out.
-  std::optional<Tensor> tensor(Element place, Precision precision, const std::optional<Extents>& shape, bool widens);
+  std::optional<op::Stored> tensor(Element place, Precision precision, const std::optional<Extents>& shape,
+                                   bool widens);
 
   bool was_missed() const { return was_missed_; }
   std::uint64_t fingerprint(std::uint64_t seed) const;
@@ -38,11 +39,11 @@ class WeightsFile {
   std::span<const std::byte> bytes(Index offset, Index size);
 
   ReadWeights read_;
-  std::optional<Tensor> file_;
+  std::optional<Weights> file_;
   bool was_missed_ = false;
   Index copied_bytes_ = 0;
   /// Equal constants share their bytes in the file, and so they do here.
-  std::map<std::tuple<Index, Index, DType, int, bool>, Tensor> copies_;
+  std::map<std::pair<Index, Index>, op::Stored> copies_;
 };
 
 }  // namespace legato::openvino

@@ -111,8 +111,9 @@ std::string Draft::without_mean(const std::string& tensor, const Port& input, El
     require(channel.child("scale").empty() || get_attribute<float>(channel.child("scale"), "value") == 1,
             "a <scale> is not supported");
     const Index id = find_attribute<Index>(channel, "id").value_or(std::ssize(means));
-    means[id] = has_images ? file.weights.tensor(mean, precision, shape, true)
-                           : Tensor::scalar(mean.empty() ? 0 : get_attribute<float>(mean, "value"));
+    const auto given = has_images ? file.weights.tensor(mean, precision, shape, true)
+                                  : Tensor::scalar(mean.empty() ? 0 : get_attribute<float>(mean, "value"));
+    means[id] = given ? std::optional(given->read()) : std::nullopt;
   }
   const Index channels = std::ssize(means);
   require(axes[channel_axis].size.value_or(channels) == channels && means.begin()->first == 0 &&
