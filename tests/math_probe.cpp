@@ -1,8 +1,7 @@
 // Compiled once per target, like a kernel source.
 #include "math_probe.hpp"
 
-#include <xmmintrin.h>
-
+#include "devices/cpu/denormals.hpp"
 #include "devices/cpu/kernels/math.hpp"
 
 HWY_BEFORE_NAMESPACE();
@@ -11,14 +10,11 @@ namespace {
 
 template <auto Function, class... Spans>
 void apply(std::span<float> result, Spans... arguments) {
-  constexpr unsigned kFlushDenormals = 0x8040;  // FTZ and DAZ, as during a program's run
-  const unsigned flags = _mm_getcsr();
-  _mm_setcsr(flags | kFlushDenormals);
+  const FlushDenormals as_during_a_run;
   for (size_t i = 0; i < result.size(); i += hn::Lanes(d)) {
     const size_t left = result.size() - i;
     hn::StoreN(Function(hn::LoadN(d, &arguments[i], left)...), d, &result[i], left);
   }
-  _mm_setcsr(flags);
 }
 
 }  // namespace

@@ -23,5 +23,8 @@ extern const MathProbe math_probe;
 namespace N_SSE2 {
 extern const MathProbe math_probe;
 }
+namespace N_NEON_WITHOUT_AES {
+extern const MathProbe math_probe;
+}
 
 }  // namespace legato::cpu

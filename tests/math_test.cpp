@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cfenv>
 #include <cmath>
 #include <cstdint>
 #include <legato/legato.hpp>
@@ -12,6 +13,7 @@
 #include <string>
 #include <vector>
 
+#include "devices/cpu/denormals.hpp"
 #include "math_probe.hpp"
 
 namespace legato::cpu {
@@ -25,7 +27,14 @@ constexpr float kDenormal = kSmallest / 4;
 
 const MathProbe& probe_of(const std::string& target) {
   static const std::map<std::string, const MathProbe*> probes = {
-      {"avx512", &N_AVX3::math_probe}, {"avx2", &N_AVX2::math_probe}, {"sse2", &N_SSE2::math_probe}};
+#ifdef __aarch64__
+      {"neon", &N_NEON_WITHOUT_AES::math_probe},
+#else
+      {"avx512", &N_AVX3::math_probe},
+      {"avx2", &N_AVX2::math_probe},
+      {"sse2", &N_SSE2::math_probe},
+#endif
+  };
   return *probes.at(target);
 }
 
@@ -208,6 +217,23 @@ TEST(Pow, FollowsCInSpecialCases) { check_pow(special_operands(), special_operan
 TEST(Pow, MatchesLibmOverAllBases) { check_pow(bit_patterns(1'000'003), special_operands()); }
 
 TEST(Pow, MatchesLibmOverAllExponents) { check_pow(special_operands(), bit_patterns(1'000'003)); }
+
+TEST(FlushDenormals, LastsForItsScopeAndLeavesTheCallersFlags) {
+  const volatile float denormal = kDenormal, smallest = kSmallest;
+  volatile float from_denormal = 1, to_denormal = 1;
+  std::fesetround(FE_UPWARD);
+  std::feclearexcept(FE_ALL_EXCEPT);
+  {
+    const FlushDenormals flush;
+    from_denormal = denormal * 8;
+    to_denormal = smallest / 3;
+  }
+  EXPECT_EQ(std::fetestexcept(FE_ALL_EXCEPT), 0);
+  EXPECT_EQ(std::fegetround(), FE_UPWARD);
+  std::fesetround(FE_TONEAREST);
+  EXPECT_EQ(from_denormal + to_denormal, 0);
+  EXPECT_EQ(denormal * 8, 2 * kSmallest);
+}
 
 }  // namespace
 }  // namespace legato::cpu

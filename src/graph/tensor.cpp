@@ -8,6 +8,12 @@
 namespace legato {
 namespace {
 
+#ifdef __aarch64__
+using Float16 = __fp16;  // GCC 12 has no _Float16 in C++ there.
+#else
+using Float16 = _Float16;
+#endif
+
 struct BFloat16 {
   std::uint16_t bits = 0;
 
@@ -32,7 +38,7 @@ void with_element_type(DType dtype, Visit&& visit) {
   switch (dtype) {
     case DType::f32: return visit(std::type_identity<float>());
     case DType::f64: return visit(std::type_identity<double>());
-    case DType::f16: return visit(std::type_identity<_Float16>());
+    case DType::f16: return visit(std::type_identity<Float16>());
     case DType::bf16: return visit(std::type_identity<BFloat16>());
     case DType::i8: return visit(std::type_identity<std::int8_t>());
     case DType::i16: return visit(std::type_identity<std::int16_t>());

@@ -17,10 +17,16 @@ extern const Kernels kKernels;
 namespace N_SSE2 {
 extern const Kernels kKernels;
 }
+namespace N_NEON_WITHOUT_AES {
+extern const Kernels kKernels;
+}
 
 namespace {
 
 std::vector<Target> supported_targets() {
+#ifdef __aarch64__
+  return {{"neon", &N_NEON_WITHOUT_AES::kKernels}};
+#else
   const bool has_avx2 =
       __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && __builtin_cpu_supports("bmi2");
   const bool has_avx512 = has_avx2 && __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq") &&
@@ -30,6 +36,7 @@ std::vector<Target> supported_targets() {
   if (has_avx2) targets.push_back({"avx2", &N_AVX2::kKernels});
   targets.push_back({"sse2", &N_SSE2::kKernels});
   return targets;
+#endif
 }
 
 }  // namespace

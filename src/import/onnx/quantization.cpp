@@ -67,7 +67,8 @@ Value* quantize(Call& n) {
 }
 
 Value* dequantize(Call& n) {
-  Value* y = n.mul(centered(n, n[0], linear_zero_point(n), DType::f32), n.cast(linear_parameter(n, 1), DType::f32));
+  Value* scale = n.cast(linear_parameter(n, 1), DType::f32);
+  Value* y = n.mul(centered(n, n[0], linear_zero_point(n), DType::f32), scale);
   return n.cast(n.reshape(y, n[0]->shape()), dtype_attribute(n, "output_dtype", n[1]->dtype()));
 }
 

@@ -21,7 +21,7 @@ HWY_INLINE auto as_integers(V x) { return hn::BitCast(hn::RebindToSigned<D>(), x
 constexpr hn::Rebind<hwy::float16_t, D> dh;
 using Halves = hn::Vec<decltype(dh)>;
 
-#if HWY_TARGET <= HWY_AVX2
+#if HWY_TARGET != HWY_SSE2
 HWY_INLINE V from_halves(Halves x) { return hn::PromoteTo(d, x); }
 HWY_INLINE Halves to_halves(V x) { return hn::DemoteTo(dh, x); }
 #else

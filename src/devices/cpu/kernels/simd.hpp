@@ -74,9 +74,16 @@ HWY_INLINE void store_first(V value, float* to, Index lanes) {
 
 HWY_INLINE V max_or_nan(V a, V b) { return hn::IfThenElse(hn::Or(hn::Gt(a, b), hn::IsNaN(a)), a, b); }
 HWY_INLINE V min_or_nan(V a, V b) { return hn::IfThenElse(hn::Or(hn::Lt(a, b), hn::IsNaN(a)), a, b); }
-// These keep a NaN in `x`: x86's minimum and maximum return their second operand when either is one.
+// These keep a NaN in `x`.
+#if HWY_ARCH_ARM
+// Highway chooses the instructions that drop it.
+HWY_INLINE V at_least(V x, V low) { return V(vmaxq_f32(low.raw, x.raw)); }
+HWY_INLINE V at_most(V x, V high) { return V(vminq_f32(high.raw, x.raw)); }
+#else
+// x86's minimum and maximum return their second operand when either is one.
 HWY_INLINE V at_least(V x, V low) { return hn::Max(low, x); }
 HWY_INLINE V at_most(V x, V high) { return hn::Min(high, x); }
+#endif
 HWY_INLINE V leaky(V x, V slope) { return hn::IfThenElse(hn::Lt(x, hn::Zero(d)), hn::Mul(x, slope), x); }
 
 /// Lines that are `stride` apart.
