@@ -254,7 +254,7 @@ bool operator==(const Dim& a, const Dim& b) {
 
 Dim floor_div(const Dim& a, const Dim& b) {
   if (a.is_constant() && b.is_constant()) return quotient(a.constant_, b.constant_);
-  
+
   require(b != 0, "a size is divided by zero");
   if (!a.is_constant() && a.terms().size() == b.terms().size()) {
     const Index times = quotient(a.terms().front().coefficient, b.terms().front().coefficient);

@@ -124,7 +124,8 @@ Signature::Signature(std::shared_ptr<const detail::Source> source, const Options
     port = held(port);
     const auto time_axis = options.time_axis.find(port.name);
     const bool has_time = time_axis != options.time_axis.end() && (port.shape || options.shapes.contains(port.name));
-    if (has_time && port.shape) exported_length_ = std::max(exported_length_, open_time_axis(port, time_axis->second).value_or(0));
+    if (has_time && port.shape)
+      exported_length_ = std::max(exported_length_, open_time_axis(port, time_axis->second).value_or(0));
     if (const auto shape = options.shapes.find(port.name); shape != options.shapes.end())
       port = with_shape(port, shape->second);
     if (has_time) open_time_axis(port, time_axis->second);  // A chunk's shape does not bind the others.
