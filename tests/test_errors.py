@@ -56,6 +56,8 @@ def little_memory():
     before = resource.getrlimit(resource.RLIMIT_AS)
     in_use = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
     resource.setrlimit(resource.RLIMIT_AS, (in_use + 2**27, before[1]))
+    if resource.getrlimit(resource.RLIMIT_AS) == before:
+        pytest.skip("qemu-user ignores the limit on memory")
     yield
     resource.setrlimit(resource.RLIMIT_AS, before)
 

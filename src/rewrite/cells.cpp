@@ -64,7 +64,7 @@ std::optional<Cell> match_lstm(Value* h) {
           if (!f || !i || !g || memory->shape() != h->shape()) continue;
           // Any input of the right width serves. The state is likely to be the last.
           for (auto term = o->terms.rbegin(); term != o->terms.rend(); ++term) {
-            const Cell cell{{.cell = Recurrent::lstm}, {*i, *o, *f, *g}, term->input, memory, {}, h, c};
+            Cell cell{{.cell = Recurrent::lstm}, {*i, *o, *f, *g}, term->input, memory, {}, h, c};
             if (cell.is_whole()) return cell;
           }
         }
@@ -104,8 +104,7 @@ std::optional<Cell> match_gru(Value* h) {
         if (!r || !n || !scaled || scaled->terms.size() != 1 || !scaled->term_for(hidden) || n->term_for(hidden))
           continue;
         n->terms.push_back(scaled->terms.front());
-        const Cell cell{
-            {.cell = Recurrent::gru, .reset_after_product = true}, {*z, *r, *n}, hidden, nullptr, *scaled, h};
+        Cell cell{{.cell = Recurrent::gru, .reset_after_product = true}, {*z, *r, *n}, hidden, nullptr, *scaled, h};
         if (cell.is_whole()) return cell;
       }
     }

@@ -40,8 +40,8 @@ struct Stored {
 
   Stored() = default;
   Stored(Type of_elements, std::function<Tensor()> reader) : type(std::move(of_elements)), read(std::move(reader)) {}
-  Stored(const Tensor& tensor)
-      : Stored(type_of(tensor), [tensor] { return tensor; }) {}  // NOLINT(google-explicit-constructor)
+  // NOLINTNEXTLINE(google-explicit-constructor)
+  Stored(const Tensor& tensor) : Stored(type_of(tensor), [tensor] { return tensor; }) {}
   Type infer(Types) const { return type; }
   Tensor evaluate(Tensors, const Extents&) const { return read(); }
 };
