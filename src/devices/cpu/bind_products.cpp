@@ -110,7 +110,7 @@ std::optional<View> Binder::addend_of(const Prepared& prepared, const Axes& orde
     const View& whole = addend.pieces[0].view;
     if (whole.is_contiguous_along(order.back()) && schedule_.buffer(whole).has_slack()) return whole;
   }
-  const View copy = schedule_.materialize(addend, DType::f32, order);
+  View copy = schedule_.materialize(addend, DType::f32, order);
   addend = copy;
   return copy;
 }
