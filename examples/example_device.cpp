@@ -49,7 +49,7 @@ class Example final : public Device {
 };
 
 DeviceKind example() {
-  const auto open = [](const DeviceOptions& given) -> std::unique_ptr<Device> {
+  const auto open = [](const DeviceOptions& given, std::string_view) -> std::unique_ptr<Device> {
     const std::string fallback = given.contains("fallback") ? given.at("fallback") : "on";
     require(fallback == "on" || fallback == "off", "the option 'fallback' is 'on' or 'off', not '{}'", fallback);
     return std::make_unique<Example>(fallback == "on");

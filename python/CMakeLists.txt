@@ -3,6 +3,6 @@ execute_process(COMMAND "${Python_EXECUTABLE}" -m nanobind --cmake_dir OUTPUT_VA
                 OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
 find_package(nanobind CONFIG REQUIRED)
 
-nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS module.cpp arrays.cpp models.cpp)
+nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS module.cpp arrays.cpp gpu_arrays.cpp models.cpp)
 target_link_libraries(_core PRIVATE legato legato_warnings Python::NumPy)
 install(TARGETS _core LIBRARY DESTINATION legato)

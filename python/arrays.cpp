@@ -72,6 +72,8 @@ void import_numpy() {
   if (_import_array() < 0) throw nb::python_error();
 }
 
+bool is_numpy_array(nb::handle object) { return PyArray_Check(object.ptr()); }
+
 Array::Array(nb::handle object, std::optional<DType> wanted, std::string_view name)
     : array_(PyArray_Check(object.ptr()) && PyArray_ISCARRAY_RO(as_array(object)) ? nb::borrow(object)
                                                                                   : converted(object, wanted, name)) {

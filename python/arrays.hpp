@@ -11,6 +11,7 @@ namespace legato::python {
 namespace nb = nanobind;
 
 void import_numpy();
+bool is_numpy_array(nb::handle object);
 
 /// Anything that NumPy can make an array of, as dense elements in native byte order. It copies only
 /// if it must.

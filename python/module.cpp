@@ -10,7 +10,7 @@
 
 #include <algorithm>
 
-#include "arrays.hpp"
+#include "gpu_arrays.hpp"
 #include "models.hpp"
 
 namespace legato::python {
@@ -47,8 +47,9 @@ struct PyStream {
 /// Makes the outputs of one call, and lets other threads run while it computes.
 class Results final : public OutputSink {
  public:
-  /// With `as_lists`, each output is a list that gets an array for each stream.
-  explicit Results(const std::vector<nb::str>& names, bool as_lists = false) : names_(names) {
+  /// With `as_lists`, each output is a list that gets an array for each stream. They go to the GPU of `on_gpu`.
+  explicit Results(const std::vector<nb::str>& names, bool as_lists = false, const Program* on_gpu = nullptr)
+      : names_(names), on_gpu_(on_gpu) {
     for (std::size_t i = 0; as_lists && i < names.size(); ++i) results_[names[i]] = lists_.emplace_back();
   }
 
@@ -66,7 +67,7 @@ class Results final : public OutputSink {
 
   void* place(std::size_t output, DType dtype, std::span<const Index> shape) override {
     lock();
-    const auto [array, data] = new_array(dtype, shape);
+    const auto [array, data] = on_gpu_ ? new_gpu_array(*on_gpu_, dtype, shape) : new_array(dtype, shape);
     const nb::str& name = names_[output];
     if (!lists_.empty()) {
       lists_[output].append(array);
@@ -85,6 +86,7 @@ class Results final : public OutputSink {
     if (unlocked_ != nullptr) PyEval_RestoreThread(std::exchange(unlocked_, nullptr));
   }
   const std::vector<nb::str>& names_;
+  const Program* on_gpu_;
   std::vector<nb::list> lists_;
   std::vector<nb::object> shadowed_;
   nb::dict results_;
@@ -99,7 +101,8 @@ class Feeds {
     held_.reserve(ports.size());
     if (PyList_Check(feeds.ptr()) || PyTuple_Check(feeds.ptr())) {
       for (const nb::handle value : feeds) {
-        const std::string_view name = held_.size() < ports.size() ? std::string_view(ports[held_.size()].name) : "?";
+        const std::string_view name =
+            ordered_.size() < ports.size() ? std::string_view(ports[ordered_.size()].name) : "?";
         ordered_.push_back(hold({}, value, name));
       }
       return;
@@ -118,15 +121,19 @@ class Feeds {
   }
 
   Inputs inputs() const { return named_.empty() ? Inputs(ordered_) : Inputs(named_); }
+  bool has_any_on_gpu() const { return !held_on_gpu_.empty(); }
 
  private:
   TensorView hold(nb::handle key, nb::handle value, std::string_view name) {
+    if (is_on_gpu(value)) [[unlikely]]
+      return held_on_gpu_.emplace_back(nb::borrow(key), GpuArray(value, owner_.program, name)).second.view();
     return held_.emplace_back(nb::borrow(key), Array(value, declared_type(owner_.program.inputs(), name), name))
         .second.view();
   }
 
   const PyProgram& owner_;
   std::vector<std::pair<nb::object, Array>> held_;
+  std::vector<std::pair<nb::object, GpuArray>> held_on_gpu_;
   std::vector<TensorView> ordered_;
   std::vector<NamedInput> named_;
 };
@@ -135,7 +142,8 @@ class Feeds {
 template <class Run>
 nb::dict call(const PyProgram& owner, nb::handle feeds, const Run& run, bool as_lists = false) {
   const Feeds held(owner, feeds);
-  return Results(owner.output_names, as_lists).of([&](OutputSink& sink) { run(held.inputs(), sink); });
+  return Results(owner.output_names, as_lists, held.has_any_on_gpu() ? &owner.program : nullptr)
+      .of([&](OutputSink& sink) { run(held.inputs(), sink); });
 }
 
 void define_stream(nb::module_& m) {
@@ -173,18 +181,20 @@ void define_stream(nb::module_& m) {
       .def("_names", [](const PyStream& self) { return self.stream.states(); })
       .def("_read", [](const PyStream& self, std::string_view name) { return to_array(self.stream.state(name)); })
       .def("_write", [](PyStream& self, std::string_view name, nb::handle value) {
+        if (is_on_gpu(value)) return self.stream.set_state(name, GpuArray(value, self.owner->program, name).view());
         self.stream.set_state(name, Array(value, declared_type(self.owner->program.states(), name), name).view());
       });
 }
 
 nb::dict run_streams(const PyProgram& self, const nb::iterable& streams, nb::handle feeds) {
   const nb::tuple held(streams);
+  const nb::handle stream_type = nb::type<PyStream>();
   std::vector<Stream*> list;
   list.reserve(held.size());
   for (const nb::handle stream : held) {
-    if (!nb::isinstance<PyStream>(stream))
+    if (!stream.type().is(stream_type) || !nb::inst_ready(stream))
       throw Error("item " + std::to_string(list.size()) + " of the streams is not a Stream");
-    list.push_back(&nb::cast<PyStream&>(stream).stream);
+    list.push_back(&nb::inst_ptr<PyStream>(stream)->stream);
   }
   return call(
       self, feeds, [&](const Inputs& inputs, OutputSink& sink) { self.program.run_streams(list, inputs, sink); },

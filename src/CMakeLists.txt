@@ -28,7 +28,8 @@ endfunction()
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS graph/*.cpp import/*.cpp rewrite/*.cpp plan/*.cpp runtime/*.cpp devices/*.cpp)
 file(GLOB kernels CONFIGURE_DEPENDS devices/cpu/kernels/*.cpp)
-list(REMOVE_ITEM sources ${kernels})
+file(GLOB_RECURSE plugin CONFIGURE_DEPENDS devices/cuda/*.cpp)
+list(REMOVE_ITEM sources ${kernels} ${plugin})
 
 add_library(legato STATIC ${sources})
 add_library(legato::legato ALIAS legato)

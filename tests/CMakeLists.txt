@@ -9,3 +9,7 @@ gtest_discover_tests(legato_tests)
 add_executable(real_time_probe real_time_probe.cpp)
 target_link_libraries(real_time_probe PRIVATE legato legato_warnings)
 target_link_options(real_time_probe PRIVATE LINKER:--wrap=pthread_mutex_lock LINKER:--wrap=__cxa_guard_acquire)
+
+add_library(legato_emulated_cuda MODULE emulated_gpu.cpp)
+target_link_libraries(legato_emulated_cuda PRIVATE legato_gpu)
+set_target_properties(legato_emulated_cuda PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/plugins")

@@ -1,5 +1,6 @@
 """Small ONNX graphs, and the check that sets every device against the reference on them."""
 
+import os
 from dataclasses import dataclass, field
 
 import legato
@@ -9,16 +10,25 @@ from onnx import helper, numpy_helper
 
 import bench  # noqa: F401  (turns ONNX Runtime's telemetry off)
 
-# Every way to run a model, as (device, instruction set). The eager ones treat small layers as they would large ones.
+# Every way to run a model, as (device, options). With eager and always, they treat small layers as large ones.
+GPUS = [device for device in legato.devices() if device.endswith("cuda")]
 BACKENDS = [(device, "") for device in legato.devices() if device not in ("cpu", "reference")]
+BACKENDS += [(device, "always") for device in GPUS]
 BACKENDS += [("cpu", target + eager) for eager in ("", " eager") for target in legato.cpu_targets()]
+if only := os.environ.get("LEGATO_TEST_DEVICE"):
+    BACKENDS = [backend for backend in BACKENDS if backend[0] == only]
+    assert BACKENDS, f"this machine has no device {only}"
 
 LAYOUTS = ("dense", "reversed axes", "channels last", "strided", "pieces")
 
 
+def is_gpu(backend):
+    return backend[0] in GPUS
+
+
 def compile_for(backend, model, **options):
     device, target = backend
-    chosen = dict(zip(("target", "algorithms"), target.split(), strict=False))
+    chosen = dict(zip(("target", "algorithms") if device == "cpu" else ("libraries",), target.split(), strict=False))
     return legato.compile(model, device, device_options=chosen, **options)
 
 

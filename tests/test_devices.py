@@ -56,9 +56,9 @@ def test_plugins_come_only_from_their_path(net, tmp_path, monkeypatch):
     (tmp_path / "liblegato_broken.so").write_text("not a library")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("LEGATO_PLUGIN_PATH", ":")
-    assert legato.devices() == ["cpu", "reference"]
+    assert set(legato.devices()) - {"cuda"} == {"cpu", "reference"}
     monkeypatch.setenv("LEGATO_PLUGIN_PATH", f"{tmp_path / 'absent'}:{tmp_path}")
-    assert legato.devices() == ["cpu", "reference", "mine"]
+    assert set(legato.devices()) - {"cuda"} == {"cpu", "reference", "mine"}
     assert legato.compile(net.model("y"), "mine").device == "example"
     with pytest.raises(legato.Error, match=r"cannot load the device: .*liblegato_broken\.so"):
         legato.compile(net.model("y"), "broken")

@@ -148,7 +148,7 @@ def test_axes_of_one_name_need_not_be_equal():
     ("options", "message"),
     [
         ({"device": "tpu"}, "no device 'tpu'; the devices are cpu, reference"),
-        ({"precision": "f8"}, "precision 'f8' is not supported"),
+        ({"precision": "f8"}, "device 'cpu' has no precision 'f8'; it has f32"),
         ({"threads": -1}, "threads cannot be -1"),
         ({"shapes": {"signal": (3, 30)}}, r"\[3, 30\] does not fit input 'signal'"),
         ({"shapes": {"x": (3,)}}, "no input 'x'"),

@@ -21,9 +21,9 @@ pytestmark = pytest.mark.skipif(not FOLDER.is_dir(), reason="set LEGATO_MODELS t
 
 
 @cache
-def expected(name):
+def expected(name, steps):
     entry, rng = MODELS[name], np.random.default_rng(0)
-    calls = [entry.feeds(rng) for _ in range(STEPS if entry.state else 1)]
+    calls = [entry.feeds(rng) for _ in range(steps if entry.state else 1)]
     oracle = Oracle(entry, entry.locate(FOLDER))
     return calls, run_joined(oracle.run, calls) | oracle.state
 
@@ -32,7 +32,7 @@ def expected(name):
 @pytest.mark.parametrize("name", SMALL)
 def test_agrees_with_onnxruntime(name, backend):
     entry = MODELS[name]
-    calls, wanted = expected(name)
+    calls, wanted = expected(name, STEPS // 20 if backend[0] == "emulated_cuda" else STEPS)  # It is slow.
     stream = compile_for(backend, entry.locate(FOLDER), state=entry.state).stream()
     actual = run_joined(stream.run, calls) | dict(stream.state)
     assert list(actual) == list(wanted)

@@ -4,12 +4,13 @@ import os
 import struct
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import legato
 import numpy as np
 import pytest
-from harness import BACKENDS, Net, assert_close, compile_for
+from harness import BACKENDS, Net, assert_close, compile_for, is_gpu
 
 END = 2**63 - 1
 STORED = Path(__file__).with_name("stored")
@@ -154,6 +155,8 @@ def test_caches_slide_as_the_model_says(case, backend):
 
 @pytest.mark.parametrize("backend", BACKENDS, ids="".join)
 def test_any_subset_of_streams_gives_the_bits_that_each_gives_alone(case, backend):
+    # On a GPU, the number of streams chooses a product's algorithm.
+    agree = partial(assert_close, terms=4096) if is_gpu(backend) else assert_same
     program, rng = case.program(backend), case.net.rng
     together, alone = ([program.stream() for _ in range(40)] for _ in range(2))
     for _ in range(8):
@@ -163,7 +166,7 @@ def test_any_subset_of_streams_gives_the_bits_that_each_gives_alone(case, backen
             value[chosen == 0] = np.nan
         results = program.run_streams([together[i] for i in chosen], feeds)
         for position, i in enumerate(chosen):
-            assert_same(part(results, position), alone[i].run(part(feeds, position)))
+            agree(part(results, position), alone[i].run(part(feeds, position)))
         leaver, starter = rng.integers(1, 40, 2)
         for streams in (together, alone):
             streams[leaver] = program.stream()

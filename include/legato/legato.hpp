@@ -278,6 +278,9 @@ class Program {
   Index delay() const;
   /// The device and what it runs on, such as "cpu (avx512)".
   std::string device() const;
+  /// The number of the GPU that it runs on, if any. Dense inputs and output buffers may then be in that one's memory.
+  std::optional<int> gpu() const;
+  std::shared_ptr<std::byte> allocate_on_gpu(std::size_t bytes) const;
 
   Stream stream() const;
   /// Throws unless the snapshot is whole, and is of the same model with the same constants, states and time axes.

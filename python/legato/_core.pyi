@@ -1,13 +1,18 @@
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Future
-from typing import Any, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 from numpy.typing import ArrayLike, NDArray
 
 from ._states import States
 
-_Inputs: TypeAlias = Mapping[str, ArrayLike] | Sequence[ArrayLike]
+class _GpuArray(Protocol):
+    """With one of these among the inputs, the outputs are such objects too, whatever their declared type."""
+
+    def __dlpack_device__(self) -> tuple[Any, int]: ...
+
+_Inputs: TypeAlias = Mapping[str, ArrayLike | _GpuArray] | Sequence[ArrayLike | _GpuArray]
 _Outputs: TypeAlias = dict[str, NDArray[Any]]
 
 version: str

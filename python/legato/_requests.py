@@ -9,6 +9,8 @@ from typing import Any
 
 from . import _core
 
+_DLPACK_CUDA = 2
+
 
 @functools.cache
 def _executor(process: int) -> ThreadPoolExecutor:
@@ -16,6 +18,15 @@ def _executor(process: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(_core.available_threads(), f"legato-{process}")
 
 
+def _kept(value: Any) -> Any:
+    """An array on a GPU is held as it is."""
+    is_on_gpu = hasattr(value, "__dlpack_device__") and value.__dlpack_device__()[0] == _DLPACK_CUDA
+    return value if is_on_gpu else copy.deepcopy(value)
+
+
 def submit(program: _core.Program, inputs: Any) -> Future[dict[str, Any]]:
-    kept = copy.deepcopy(dict(inputs) if isinstance(inputs, Mapping) else inputs)
-    return _executor(os.getpid()).submit(program.run, kept)
+    if isinstance(inputs, Mapping):
+        inputs = {name: _kept(value) for name, value in inputs.items()}
+    elif isinstance(inputs, list | tuple):
+        inputs = [_kept(value) for value in inputs]
+    return _executor(os.getpid()).submit(program.run, inputs)

@@ -1,4 +1,5 @@
 #include <dlfcn.h>
+#include <link.h>
 
 #include <legato/legato.hpp>
 #include <ranges>
@@ -17,14 +18,32 @@ const std::map<std::string, DeviceKind, std::less<>>& built_in() {
   return kinds;
 }
 
-/// By name. The first folder of LEGATO_PLUGIN_PATH that has one counts; the working folder is never searched unasked.
+/// Those of LEGATO_PLUGIN_PATH, and then the installation's. The working folder is never searched unasked.
+std::vector<Path> plugin_folders() {
+  const char* const listed = secure_getenv("LEGATO_PLUGIN_PATH");
+  std::vector<Path> folders;
+  for (const auto folder : std::views::split(std::string_view(listed ? listed : ""), ':'))
+    folders.emplace_back(folder.begin(), folder.end());
+  // The loader gives a library's own path, but none for the program.
+  Dl_info symbol{};
+  link_map* holder = nullptr;
+  if (dladdr1(reinterpret_cast<void*>(&plugin_folders), &symbol, reinterpret_cast<void**>(&holder), RTLD_DL_LINKMAP) ==
+      0)
+    return folders;
+  const bool is_program = *holder->l_name == 0;
+  std::error_code unreadable;
+  const Path own = std::filesystem::canonical(is_program ? "/proc/self/exe" : holder->l_name, unreadable);
+  if (!unreadable) folders.push_back(own.parent_path() / (is_program ? "../lib/legato" : "plugins"));
+  return folders;
+}
+
+/// By name. The first folder that has one counts.
 std::map<std::string, Path, std::less<>> find_plugins() {
   constexpr std::string_view kPrefix = "liblegato_";
-  const char* const folders = secure_getenv("LEGATO_PLUGIN_PATH");
   std::map<std::string, Path, std::less<>> found;
-  for (const auto folder : std::views::split(std::string_view(folders ? folders : ""), ':')) {
+  for (const Path& folder : plugin_folders()) {
     std::error_code unreadable;
-    for (const Path& file : std::filesystem::directory_iterator(Path(folder.begin(), folder.end()), unreadable)) {
+    for (const Path& file : std::filesystem::directory_iterator(folder, unreadable)) {
       const std::string stem = file.stem();
       if (stem.starts_with(kPrefix) && file.extension() == ".so") found.emplace(stem.substr(kPrefix.size()), file);
     }
@@ -47,6 +66,8 @@ const DeviceKind& find_kind(std::string_view name) {
   if (const auto own = built_in().find(name); own != built_in().end()) return own->second;
   const auto plugins = find_plugins();
   const auto plugin = plugins.find(name);
+  require(plugin != plugins.end() || name != "cuda",
+          "device 'cuda' was not built, as that takes the CUDA toolkit and cuDNN; see docs/cuda.md");
   if (plugin == plugins.end()) fail("there is no device '{}'; the devices are {}", name, comma_list(devices()));
   return load_plugin(plugin->second);
 }
@@ -58,7 +79,7 @@ std::vector<std::string> devices() {
   for (const auto& [name, kind] : built_in()) names.push_back(name);
   for (const auto& [name, file] : find_plugins()) {
     try {
-      if (!contains(names, name) && load_plugin(file).open({})) names.push_back(name);
+      if (!contains(names, name) && load_plugin(file).open({}, "f32")) names.push_back(name);
     } catch (const Error&) {  // NOLINT(bugprone-empty-catch): it does not work here, and asking for it says why
     }
   }
@@ -67,7 +88,7 @@ std::vector<std::string> devices() {
 
 DeviceOptions device_options(std::string_view device) { return find_kind(device).options; }
 
-std::unique_ptr<Device> open_device(std::string_view name, const DeviceOptions& options) {
+std::unique_ptr<Device> open_device(std::string_view name, const DeviceOptions& options, std::string_view precision) {
   const DeviceKind& kind = find_kind(name);
   for (const auto& [option, value] : options) {
     if (kind.options.contains(option)) continue;
@@ -75,7 +96,9 @@ std::unique_ptr<Device> open_device(std::string_view name, const DeviceOptions& 
     fail("device '{}' has no option '{}'; its options are {}", name, option,
          known.empty() ? "none" : comma_list(known));
   }
-  return kind.open(options);
+  require(contains(kind.precisions, precision), "device '{}' has no precision '{}'; it has {}", name, precision,
+          comma_list(kind.precisions));
+  return kind.open(options, precision);
 }
 
 }  // namespace legato

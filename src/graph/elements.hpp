@@ -62,18 +62,6 @@ Tensor in_wide_type(DType dtype, Compute&& compute) {
   return dtype == DType::u64 ? compute(std::uint64_t{}) : compute(std::int64_t{});
 }
 
-/// Integer sums and products wrap.
-template <class T>
-T wrapping_add(T a, T b) {
-  if constexpr (std::is_integral_v<T>) return static_cast<T>(static_cast<std::uint64_t>(a) + b);
-  else return a + b;
-}
-template <class T>
-T wrapping_multiply(T a, T b) {
-  if constexpr (std::is_integral_v<T>) return static_cast<T>(static_cast<std::uint64_t>(a) * b);
-  else return a * b;
-}
-
 /// A tensor's elements as `T`, which keeps them alive.
 template <class T>
 class Elements {

@@ -20,6 +20,7 @@ struct Regions {
 struct Conditions {
   int threads = 1;               ///< The most that a run may use; 0 leaves it open.
   bool are_states_cold = false;  ///< Many others have been through the cache since their last step.
+  int idle_streams = 0;          ///< The last ones of the group, which have no memory. See `Plan::wanted_group`.
 };
 
 /// Everything about one call that its shapes decide. Inputs and outputs are dense, and hold the
@@ -34,9 +35,11 @@ class Plan {
   std::vector<Type> outputs;  ///< For one stream.
   /// One object, unless a state changes shape. Even then both give an element the same place.
   std::shared_ptr<const StateLayout> state, next_state;
-  Index scratch_bytes = 0;
-  Index work = 0;  ///< Roughly, in multiply-adds.
+  Index scratch_bytes = 0;  ///< On the host.
+  Index work = 0;           ///< Roughly, in multiply-adds.
   Index weight_bytes = 0;
+  /// If not 0, the device wants groups of up to this power of two, and takes them with idle streams.
+  Index wanted_group = 0;
   /// Whether some values of the inputs, such as an index out of range, can make it throw.
   bool may_fail = true;
   /// What allocates during a run.

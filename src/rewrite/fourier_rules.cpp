@@ -77,17 +77,22 @@ class Fourier {
 };
 
 Value* dft_as_products(Builder& b, Value* y) {
-  constexpr Index kShortestFast = 32;  // From here on, devices have a kernel for powers of two.
-  constexpr Index kMaxPrime = 2048;    // Its matrix takes 64 MiB.
+  constexpr Index kMaxPrime = 2048;  // Its matrix takes 64 MiB.
   const auto* dft = y->made_by<op::Dft>();
   if (!dft || y->dtype() != DType::f32 || !y->input(0)->dim(-2).is_constant() || !y->input(0)->dim(-1).is_constant() ||
       !dft->bins.is_constant())
     return nullptr;
   Index rest = y->input(0)->dim(-2).value();
-  if (rest >= kShortestFast && std::has_single_bit<std::uint64_t>(rest)) return nullptr;
   while (Fourier::radix(rest) > 1) rest /= Fourier::radix(rest);
   if (rest == 0 || rest > kMaxPrime) return nullptr;
   return swap_last_axes(b, Fourier(b, dft->inverse).transform(swap_last_axes(b, y->input(0)), dft->bins.value()));
+}
+
+Value* uneven_dft_as_products(Builder& b, Value* y) {
+  constexpr Index kShortestFast = 32;  // From here on, the CPU has a kernel for powers of two.
+  if (!y->made_by<op::Dft>() || !y->input(0)->dim(-2).is_constant()) return nullptr;
+  const Index length = y->input(0)->dim(-2).value();
+  return length >= kShortestFast && std::has_single_bit<std::uint64_t>(length) ? nullptr : dft_as_products(b, y);
 }
 
 /// Whether the rows are a window times all cosines and then all negated sines, to within their own rounding.
@@ -132,9 +137,10 @@ Value* conv_as_dft(Builder& b, Value* y) {
 
 }  // namespace
 
-std::span<const Rule> fourier_rules() {
-  static constexpr std::array kRules{Rule{"conv_as_dft", conv_as_dft}, Rule{"dft_as_products", dft_as_products}};
-  return kRules;
+std::vector<Rule> fourier_rules() {
+  return {Rule{"conv_as_dft", conv_as_dft}, Rule{"uneven_dft_as_products", uneven_dft_as_products}};
 }
+
+Rule every_dft_as_products() { return {"dft_as_products", dft_as_products}; }
 
 }  // namespace legato

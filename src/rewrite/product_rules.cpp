@@ -177,16 +177,17 @@ Value* sum_as_product(Builder& b, Value* y) {
 
 }  // namespace
 
-std::span<const Rule> product_rules() {
-  static constexpr std::array kRules{Rule{"widen_halves", widen_halves},
-                                     Rule{"weights_on_the_right", weights_on_the_right},
-                                     Rule{"drop_single_column", drop_single_column},
-                                     Rule{"before_rearranging", before_rearranging},
-                                     Rule{"transposed_as_conv", transposed_as_conv},
-                                     Rule{"one_column_as_sum", one_column_as_sum},
-                                     Rule{"widen_narrow_conv", widen_narrow_conv},
-                                     Rule{"sum_as_product", sum_as_product}};
-  return kRules;
+std::vector<Rule> product_rules() {
+  return {{"weights_on_the_right", weights_on_the_right},
+          {"drop_single_column", drop_single_column},
+          {"before_rearranging", before_rearranging},
+          {"transposed_as_conv", transposed_as_conv}};
+}
+
+std::vector<Rule> vector_product_rules() {
+  return joined(joined({{"widen_halves", widen_halves}}, product_rules()), {{"one_column_as_sum", one_column_as_sum},
+                                                                            {"widen_narrow_conv", widen_narrow_conv},
+                                                                            {"sum_as_product", sum_as_product}});
 }
 
 }  // namespace legato

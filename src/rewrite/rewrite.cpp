@@ -50,6 +50,14 @@ void rewrite(Graph& graph, std::span<const Rule> rules) {
   for (int i = 0; i < kMaxSweeps && sweep(graph, rules);) ++i;
 }
 
+void rewrite_for_kernels(Graph& graph, const std::vector<Rule>& own) {
+  recognise_cells(graph);
+  // Scales go into the weights before those are rearranged.
+  rewrite(graph, general_rules());
+  rewrite(graph, joined(general_rules(), own));
+  merge_recurrent_layers(graph);
+}
+
 std::vector<Rule> general_rules() {
   std::vector<Rule> rules;
   for (const auto family : {movement_rules(), arithmetic_rules()})

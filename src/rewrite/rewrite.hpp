@@ -36,8 +36,12 @@ std::span<const Rule> movement_rules();
 std::span<const Rule> arithmetic_rules();
 
 /// Rules that express an operator as matrix products or convolutions, for devices that want that.
-std::span<const Rule> product_rules();
-std::span<const Rule> fourier_rules();
+std::vector<Rule> product_rules();
+/// Those, and others that fill a CPU's vectors.
+std::vector<Rule> vector_product_rules();
+std::vector<Rule> fourier_rules();
+/// In place of those, for a device that has no Fourier kernel.
+Rule every_dft_as_products();
 
 /// Finds LSTM and GRU cells that are spelled out as products and activations, and makes them layers of one step.
 void recognise_cells(Graph& graph);
@@ -45,8 +49,13 @@ void recognise_cells(Graph& graph);
 /// one layer.
 void merge_recurrent_layers(Graph& graph);
 
+/// All of the above, in their order, with a device's own rules.
+void rewrite_for_kernels(Graph& graph, const std::vector<Rule>& own);
+
 /// Gives every value that depends on an input or a state a leading axis of `streams`, and the
 /// results too. Returns false, having used a length of 1, if streams cannot share weights.
 bool add_stream_axis(Graph& graph, const Dim& streams);
+/// The types of values that have that axis, without it.
+std::vector<Type> types_for_one_stream(const BoundGraph& bound, const Values& values);
 
 }  // namespace legato

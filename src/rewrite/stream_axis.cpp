@@ -44,4 +44,10 @@ bool add_stream_axis(Graph& graph, const Dim& streams) {
   return can_share;
 }
 
+std::vector<Type> types_for_one_stream(const BoundGraph& bound, const Values& values) {
+  std::vector<Type> types = bound.types_of(values);
+  for (Type& type : types) type.shape.erase(type.shape.begin());
+  return types;
+}
+
 }  // namespace legato

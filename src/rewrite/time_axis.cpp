@@ -13,7 +13,7 @@ Streamed stream_along_time(Graph whole, std::span<const Assumptions::Guard> guar
 
   // These leave fewer ways to work along time. Snapshots hold the histories that result, so the list is part of their
   // format.
-  std::vector<Rule> rules = joined(general_rules(), std::vector(product_rules().begin(), product_rules().end()));
+  std::vector<Rule> rules = joined(general_rules(), product_rules());
   std::erase_if(rules, [](const Rule& rule) {
     return !contains(std::array<std::string_view, 3>{"gather_as_slice", "absorb_padding", "transposed_as_conv"},
                      rule.name);

@@ -83,7 +83,6 @@ namespace {
 
 template <class Use>
 auto with_settled_options(const Model& model, const Options& options, const Use& use) {
-  require(options.precision == "f32", "precision '{}' is not supported; the only one is 'f32'", options.precision);
   require(options.threads >= 0, "the number of threads cannot be {}", options.threads);
   require(!options.auto_state || options.state.empty(), "states cannot be both listed and found automatically");
   return within([&] { return model.source()->name; },
@@ -108,7 +107,7 @@ std::map<std::string, std::string> unsupported_nodes(const Model& model, const O
     auto trace = Signature(model.source(), settled).probe();
     if (!trace) fail("what it does depends on the inputs' shapes or values; give those in the options");
     trace->graph.prune();
-    return objections(*open_device(settled.device, settled.device_options), trace->graph);
+    return objections(*open_device(settled.device, settled.device_options, settled.precision), trace->graph);
   });
 }
 
@@ -195,7 +194,11 @@ Tensor Stream::state(std::string_view name) const {
 void Stream::read_state(std::string_view name, const OutputBuffer& buffer) const {
   const Claim claim(held());
   const std::size_t state = find_state(held(), name);
-  held().read(state, checked_place(buffer, held().describe(state), "state", name));
+  const DeviceMemory* memory = held().engine().memory();
+  void* place = checked_place(buffer, held().describe(state), "state", name);
+  if (memory == nullptr) return held().read(state, place);
+  const Tensor value = held().read(state);
+  copy_bytes(memory, place, value.data(), static_cast<Index>(value.bytes()));
 }
 
 void Stream::set_state(std::string_view name, const TensorView& value) {
@@ -219,6 +222,15 @@ const std::vector<Port>& Program::states() const { return engine_->signature().s
 const std::vector<Port>& Program::final_outputs() const { return engine_->signature().final_outputs; }
 Index Program::delay() const { return engine_->delay(); }
 std::string Program::device() const { return engine_->device(); }
+
+std::optional<int> Program::gpu() const {
+  return engine_->memory() ? std::optional(engine_->memory()->number()) : std::nullopt;
+}
+
+std::shared_ptr<std::byte> Program::allocate_on_gpu(std::size_t bytes) const {
+  require(engine_->memory() != nullptr, "the program runs on {}, not on a GPU", device());
+  return engine_->memory()->allocate(static_cast<Index>(bytes));
+}
 
 Stream Program::stream() const { return Stream(std::make_unique<detail::StreamState>(engine_)); }
 

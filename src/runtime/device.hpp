@@ -4,6 +4,7 @@
 
 #include "graph/graph.hpp"
 #include "plan/plan.hpp"
+#include "runtime/device_memory.hpp"
 
 namespace legato {
 
@@ -25,6 +26,8 @@ class Device {
 
   /// The device and what it runs on.
   virtual std::string description() const = 0;
+  /// Null if it works in the host's.
+  virtual const DeviceMemory* memory() const { return nullptr; }
   /// Why it cannot run a node, if it cannot. It is asked only about those that are computed during a run.
   virtual std::optional<std::string> objection_to(const Node&) const { return {}; }
   /// `streams` is the symbol for the number of streams in a call.
@@ -36,8 +39,10 @@ using DeviceOptions = std::map<std::string, std::string>;
 /// What a built-in device or a plug-in offers.
 struct DeviceKind {
   DeviceOptions options;  ///< Each with what it does.
-  /// Gets no other options than those. Throws if a value is wrong, or the device does not work on this machine.
-  std::unique_ptr<Device> (*open)(const DeviceOptions& given);
+  /// Gets no other options than those, and one of the precisions. Throws if a value is wrong, or the device does not
+  /// work on this machine.
+  std::unique_ptr<Device> (*open)(const DeviceOptions& given, std::string_view precision);
+  std::vector<std::string> precisions{"f32"};
 };
 
 /// A plug-in is a library `liblegato_NAME.so` that holds this line. It shares the engine's own types, so it serves one
@@ -48,8 +53,8 @@ struct DeviceKind {
     return version == legato::version() ? &kind : nullptr;                                                 \
   }
 
-/// Throws if there is no such device on this machine, or it has no such options.
-std::unique_ptr<Device> open_device(std::string_view name, const DeviceOptions& options);
+/// Throws if there is no such device on this machine, or it has no such options or precision.
+std::unique_ptr<Device> open_device(std::string_view name, const DeviceOptions& options, std::string_view precision);
 
 /// By the name of each node that the device cannot run, in bodies too.
 std::map<std::string, std::string> objections(const Device& device, const Graph& graph);

@@ -7,6 +7,7 @@ namespace {
 
 /// A group's scratch memory and states should stay in a core's own cache, with some room to spare.
 constexpr Index kGroupBytes = Index{896} << 10;
+constexpr Index kLargestCachedGroup = 32;
 
 Binding::Array array_of(const TensorView& tensor) {
   return {tensor.dtype, {tensor.shape.begin(), tensor.shape.end()}, static_cast<Index>(tensor.bytes())};
@@ -50,7 +51,8 @@ Engine::Engine(const Model& model, const Options& options, const Engine* full)
     : signature_(model.source(), options),
       model_(model),
       options_(options),
-      device_(full ? full->device_ : open_device(options.device, options.device_options)),
+      device_(full ? full->device_ : open_device(options.device, options.device_options, options.precision)),
+      memory_(device_->memory()),
       mutex_(full ? full->mutex_ : own_mutex_),
       // Chunks that a stride does not divide take their plans in turn, and so do the lengths of a growing cache.
       bindings_(signature_.time() || !signature_.states.empty() ? 256 : 32) {
@@ -191,9 +193,10 @@ void Engine::add_plan(Binding& binding, Types states) const {
   if (executable.takes_groups() && plan.state == plan.next_state) {
     const Index fitting = kGroupBytes / (plan.scratch_bytes + plan.state->bytes + 1);
     // But reading the weights should take a small share of a group's time, at about a byte for each multiply-add.
-    const Index sharing = std::min<Index>(8 * plan.weight_bytes / (plan.work + 1), Binding::kMaxGroup / 2);
+    const Index sharing = std::min<Index>(8 * plan.weight_bytes / (plan.work + 1), kLargestCachedGroup / 2);
     binding.largest_group = static_cast<Index>(
-        std::bit_floor<std::uint64_t>(std::clamp<Index>(std::max(fitting, sharing), 1, Binding::kMaxGroup)));
+        std::bit_floor<std::uint64_t>(std::clamp<Index>(std::max(fitting, sharing), 1, kLargestCachedGroup)));
+    if (plan.wanted_group > 0) binding.largest_group = std::min(plan.wanted_group, Binding::kMaxGroup);
   }
 }
 

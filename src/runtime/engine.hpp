@@ -33,7 +33,7 @@ struct Call {
 class Binding {
  public:
   /// Streams run in groups of a power of two, up to this.
-  static constexpr Index kMaxGroup = 32;
+  static constexpr Index kMaxGroup = 32768;
 
   struct Array {
     DType dtype;
@@ -46,6 +46,9 @@ class Binding {
   Index largest_group = 1;
 
   bool accepts(const Call& call) const;
+  bool depends_on_values() const {
+    return std::ranges::any_of(inputs, [](const Array& input) { return !input.contents.empty(); });
+  }
   /// Where tensor data decides shapes or the path, there is this instead of plans and known outputs.
   const Routine* routine() const { return variant_->routine.get(); }
   /// The plan for one stream.
@@ -79,6 +82,7 @@ class detail::Engine {
 
   const Signature& signature() const { return signature_; }
   std::string device() const { return device_->description(); }
+  const DeviceMemory* memory() const { return memory_; }
 
   /// The most that one call may use.
   int threads() const { return options_.threads; }
@@ -139,6 +143,7 @@ class detail::Engine {
   Model model_;
   Options options_;
   std::shared_ptr<Device> device_;
+  const DeviceMemory* memory_;
   std::map<int, Tensor> initial_states_;
   bool asks_if_fresh_ = false;
   Index batch_ = 0;

@@ -6,9 +6,10 @@ void OpenCall::run(const Binding& binding, StreamState* stream, std::span<const 
   std::vector<Tensor> arguments;
   for (const TensorView& input : inputs) {
     require(input.data != nullptr || input.size() == 0, "input {} has no data", arguments.size());
-    arguments.emplace_back(input);  // A result may be an input, whose memory the caller may offer for outputs.
+    // A result may be an input, whose memory the caller may offer for outputs.
+    arguments.push_back(copy_to_host(memory_, input));
   }
-  for (const StateLayout::Slot& slot : binding.state->slots) arguments.push_back(slot.read(stream->block().data()));
+  for (const StateLayout::Slot& slot : binding.state->slots) arguments.push_back(slot.read(stream->block().on_host()));
   Symbols symbols = signature_.read_inputs(inputs);
   signature_.read_states(binding.state->types(), symbols);
 
@@ -30,7 +31,9 @@ void OpenCall::finish(OutputSink& sink, bool stacked) {
     const Tensor& first = results_.front()[i];
     const Extents shape = stacked ? joined({std::ssize(results_)}, first.shape()) : first.shape();
     auto* place = static_cast<std::byte*>(sink.place(i, first.dtype(), shape));
-    for (const std::vector<Tensor>& results : results_) place = std::copy_n(results[i].data(), first.bytes(), place);
+    for (const std::vector<Tensor>& results : results_)
+      copy_bytes(memory_, std::exchange(place, place + first.bytes()), results[i].data(),
+                 static_cast<Index>(first.bytes()));
   }
   for (std::size_t s = 0; s < streams_.size(); ++s)
     if (streams_[s] != nullptr) streams_[s]->commit(std::span(results_[s]).subspan(outputs));

@@ -9,7 +9,7 @@ namespace legato::detail {
 class OpenCall {
  public:
   OpenCall(const Engine& engine, AlignedBytes& arena, int threads)
-      : signature_(engine.signature()), arena_(arena), threads_(threads) {}
+      : signature_(engine.signature()), memory_(engine.memory()), arena_(arena), threads_(threads) {}
 
   /// `stream` is null for a program without state.
   void run(const Binding& binding, StreamState* stream, std::span<const TensorView> inputs);
@@ -18,6 +18,7 @@ class OpenCall {
 
  private:
   const Signature& signature_;
+  const DeviceMemory* memory_;
   AlignedBytes& arena_;
   int threads_;
   std::vector<StreamState*> streams_;

@@ -6,12 +6,13 @@ namespace legato {
 namespace {
 
 /// A call with inputs of its own.
-std::shared_ptr<std::packaged_task<Outputs()>> new_request(const Program& program, const Inputs& inputs) {
+std::shared_ptr<std::packaged_task<Outputs()>> new_request(const Program& program, const DeviceMemory* memory,
+                                                           const Inputs& inputs) {
   std::vector<std::string> names;
   std::vector<Tensor> tensors;
   const auto keep = [&](const TensorView& input) {
     require(input.data != nullptr || input.size() == 0, "input {} has no data", tensors.size());
-    tensors.emplace_back(input);
+    tensors.push_back(copy_to_host(memory, input));
   };
   std::ranges::for_each(inputs.ordered(), keep);
   for (const NamedInput& input : inputs.named()) {
@@ -30,7 +31,7 @@ std::shared_ptr<std::packaged_task<Outputs()>> new_request(const Program& progra
 }  // namespace
 
 std::future<Outputs> Program::run_async(const Inputs& inputs) const {
-  const auto request = new_request(*this, inputs);
+  const auto request = new_request(*this, engine_->memory(), inputs);
   std::future<Outputs> result = request->get_future();
   in_background([request] { (*request)(); });
   return result;
@@ -38,7 +39,7 @@ std::future<Outputs> Program::run_async(const Inputs& inputs) const {
 
 void Program::run_async(const Inputs& inputs, std::function<void(std::future<Outputs>)> done) const {
   require(done != nullptr, "the callback is empty");
-  in_background([request = new_request(*this, inputs), done = std::move(done)] {
+  in_background([request = new_request(*this, engine_->memory(), inputs), done = std::move(done)] {
     (*request)();
     done(request->get_future());
   });

@@ -38,9 +38,9 @@ Scratch::Scratch(std::shared_ptr<const Engine> engine, std::span<const TensorVie
 
   Index input_bytes = 0;
   for (const Binding::Array& input : bindings_.front()->inputs)
-    input_bytes += round_up(input.bytes * streams, kAlignment);
+    input_bytes += round_up(input.bytes * streams + 1, kAlignment);
   copied_inputs_.resize(input_bytes);
-  gathered_inputs_.grow_to(input_bytes + kAlignment);
+  gathered_inputs_.grow_to(input_bytes);
   ordered_.reserve(inputs.size());
   per_stream_.reserve(inputs.size());
   inputs_.reserve(inputs.size());
@@ -73,7 +73,7 @@ void Scratch::keep_ready(const std::shared_ptr<const Binding>& binding, Index st
 std::span<const TensorView> Scratch::in_order(const Engine& engine, const Inputs& inputs) {
   const std::vector<Port>& ports = engine.signature().inputs;
   const std::span<const NamedInput> named = inputs.named();
-  if (named.empty() && inputs.ordered().size() == ports.size()) return dense(inputs.ordered());
+  if (named.empty() && inputs.ordered().size() == ports.size()) return readable(engine, inputs.ordered());
   if (!inputs.ordered().empty())
     fail("{} inputs were given, but the inputs are {}", inputs.ordered().size(), list_names(ports));
 
@@ -83,22 +83,28 @@ std::span<const TensorView> Scratch::in_order(const Engine& engine, const Inputs
     const auto count = std::ranges::count(named, port.name, &NamedInput::name);
     if (count != 1) fail("input '{}' ({}) is {}", port.name, to_string(port), count == 0 ? "missing" : "given twice");
   }
-  return dense(ordered_);
+  return readable(engine, ordered_);
 }
 
-std::span<const TensorView> Scratch::dense(std::span<const TensorView> inputs) {
-  const auto is_strided = [](const TensorView& input) { return !input.strides.empty() && input.data != nullptr; };
-  if (std::ranges::none_of(inputs, is_strided)) [[likely]]
+std::span<const TensorView> Scratch::readable(const Engine& engine, std::span<const TensorView> inputs) {
+  const auto is_copied = [&](std::size_t i) {
+    if (engine.memory() && is_on_device(engine.memory(), inputs[i])) return engine.signature().is_small(i);
+    return !inputs[i].strides.empty() && inputs[i].data != nullptr;
+  };
+  const auto room_for = [&](std::size_t i) { return round_up(static_cast<Index>(inputs[i].bytes()) + 1, kAlignment); };
+  Index room = 0;
+  for (std::size_t i = 0; i < inputs.size(); ++i) room += is_copied(i) ? room_for(i) : 0;
+  if (room == 0) [[likely]]
     return inputs;
   if (inputs.data() != ordered_.data()) ordered_.assign(inputs.begin(), inputs.end());
-  const auto room_for = [&](const TensorView& input) {
-    return is_strided(input) ? round_up(static_cast<Index>(input.bytes()), kAlignment) : 0;
-  };
-  gathered_inputs_.grow_to(std::transform_reduce(inputs.begin(), inputs.end(), kAlignment, std::plus(), room_for));
-  for (std::byte* next = gathered_inputs_.data(); TensorView & input : ordered_) {
-    if (!is_strided(input)) continue;
-    input.copy_to(next);
-    input = {input.dtype, input.shape, std::exchange(next, next + room_for(input))};
+  gathered_inputs_.grow_to(room);
+  std::byte* next = gathered_inputs_.data();
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    if (!is_copied(i)) continue;
+    TensorView& input = ordered_[i];
+    if (input.strides.empty()) copy_bytes(engine.memory(), next, input.data, static_cast<Index>(input.bytes()));
+    else input.copy_to(next);
+    input = {input.dtype, input.shape, std::exchange(next, next + room_for(i))};
   }
   return ordered_;
 }
@@ -145,7 +151,7 @@ void Scratch::place_outputs(const Binding& binding, std::optional<Index> count, 
   }
 }
 
-void Scratch::place_inputs(std::span<const TensorView> inputs, OutputSink& sink) {
+void Scratch::place_inputs(const Engine& engine, std::span<const TensorView> inputs, OutputSink& sink) {
   inputs_.resize(inputs.size());
   Index room = 0;
   bool overlaps = false;
@@ -163,7 +169,7 @@ void Scratch::place_inputs(std::span<const TensorView> inputs, OutputSink& sink)
     std::byte* copy = copied_inputs_.data();
     for (std::size_t i = 0; i < inputs.size(); ++i) {
       const auto bytes = static_cast<Index>(inputs[i].bytes());
-      std::copy_n(std::exchange(inputs_[i], copy), bytes, copy);
+      copy_bytes(engine.memory(), copy, std::exchange(inputs_[i], copy), bytes);
       copy += round_up(bytes, kAlignment);
     }
   }
@@ -179,12 +185,12 @@ void Scratch::run_one(const Engine& engine, const Binding& binding, StreamState*
     return call.finish(sink, false);
   }
   place_outputs(binding, {}, sink);
-  place_inputs(inputs, sink);
+  place_inputs(engine, inputs, sink);
   const Plan& plan = binding.plan();
   lane_.make_room(plan);
   std::ranges::copy(inputs_, lane_.regions.begin() + Regions::input(0));
   for (int i = 0; i < plan.regions.outputs; ++i) lane_.regions[plan.regions.output(i)] = outputs_[i].data();
-  if (stream != nullptr) lane_.regions[plan.regions.state(0)] = stream->block().data();
+  if (stream != nullptr) lane_.regions[plan.regions.state(0)] = stream->block().for_plan();
   plan.run(lane_.regions, {most_threads(engine)});
   if (stream != nullptr) stream->commit(engine.signature().frames_in(inputs));
 }
@@ -218,8 +224,8 @@ void Scratch::finish(StreamState& stream, OutputSink& sink) {
     for (std::size_t i = 0; const Port& port : signature.final_outputs) {
       Extents shape;
       for (const Axis& axis : port.shape.value()) shape.push_back(axis.size.value_or(0));
-      std::fill_n(static_cast<std::byte*>(sink.place(i++, port.dtype, shape)),
-                  element_count(shape) * size_of(port.dtype), std::byte{});
+      const Tensor zeros(port.dtype, shape);
+      copy_bytes(engine.memory(), sink.place(i++, port.dtype, shape), zeros.data(), static_cast<Index>(zeros.bytes()));
     }
     return stream.reset_from(signature.states.size());
   }

@@ -38,13 +38,14 @@ class Scratch {
   /// Neighbours among a call's streams that run as one.
   struct Group {
     const Plan* plan;
-    Index first;
+    Index first, count;
   };
 
   int most_threads(const Engine& engine) const { return engine_ ? 1 : engine.threads(); }
   void keep_ready(const std::shared_ptr<const Binding>& binding, Index streams);
   std::span<const TensorView> in_order(const Engine& engine, const Inputs& inputs);
-  std::span<const TensorView> dense(std::span<const TensorView> inputs);
+  /// Copies to the host those that have strides, or are on a GPU though their values may decide the plan.
+  std::span<const TensorView> readable(const Engine& engine, std::span<const TensorView> inputs);
   /// Checks that the first axis of every input has this length. `what` is "streams" or "chunks".
   static void require_stacked(const Engine& engine, std::span<const TensorView> inputs, Index count,
                               std::string_view what);
@@ -55,7 +56,7 @@ class Scratch {
   /// Asks where a binding's outputs go, with a first axis of `count` if there is one.
   void place_outputs(const Binding& binding, std::optional<Index> count, OutputSink& sink);
   /// Steps aside the inputs if the outputs would overwrite any.
-  void place_inputs(std::span<const TensorView> inputs, OutputSink& sink);
+  void place_inputs(const Engine& engine, std::span<const TensorView> inputs, OutputSink& sink);
   void run_one(const Engine& engine, const Binding& binding, StreamState* stream, std::span<const TensorView> inputs,
                OutputSink& sink);
 

@@ -36,8 +36,9 @@ class Stacked final : public OutputSink {
 }  // namespace
 
 void Scratch::run_one_by_one(StreamState& stream, std::span<const TensorView> inputs, Index count, OutputSink& sink) {
-  place_inputs(inputs, sink);
-  const std::vector<Tensor> copies(inputs.begin(), inputs.end());  // An early output may overwrite a late input.
+  place_inputs(stream.engine(), inputs, sink);
+  std::vector<Tensor> copies;  // An early output may overwrite a late input.
+  for (const TensorView& input : inputs) copies.push_back(copy_to_host(stream.engine().memory(), input));
   const std::vector<TensorView> views(copies.begin(), copies.end());
   Stacked outputs(sink, stream.engine().signature().outputs, count);
   for (Index i = 0; i < count; ++i) {
@@ -68,13 +69,13 @@ void Scratch::run_chunks(StreamState& stream, const Inputs& inputs, OutputSink& 
     if (!are_alike) return run_one_by_one(stream, tensors, count, sink);
     const ChunkPlan& plan = engine.chunk_plan(binding);
     place_outputs(binding, count, sink);
-    place_inputs(tensors, sink);
+    place_inputs(engine, tensors, sink);
     std::vector<std::byte*> places = inputs_;
     for (const std::span<std::byte> output : outputs_) places.push_back(output.data());
     Extents bytes;
     for (const Binding::Array& array : joined(binding.inputs, binding.outputs)) bytes.push_back(array.bytes);
     stream.adopt(plan.state());
-    plan.run(places, bytes, count, stream.block().data(), lane_);
+    plan.run(places, bytes, count, stream.block().for_plan(), lane_);
     stream.commit();
   } catch (...) {
     if (backup) stream.roll_back(std::move(*backup));

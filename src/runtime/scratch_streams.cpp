@@ -46,9 +46,12 @@ void Scratch::form_groups(const Engine& engine, Index largest) {
     while (alike < std::min(largest, binding.largest_group) && first + alike < std::ssize(streams_) &&
            &streams_[first + alike]->binding() == &binding)
       ++alike;
-    const auto size = static_cast<Index>(std::bit_floor<std::uint64_t>(alike));
-    groups_.push_back({&engine.plan(binding, size), first});
-    first += size;
+    auto size = static_cast<Index>(std::bit_floor<std::uint64_t>(alike));
+    // Idle streams cost less than a further run, unless there are very many.
+    constexpr Index kMostIdle = 1024;
+    if (binding.plan().wanted_group > 0 && size < alike && 2 * size - alike <= kMostIdle) size *= 2;
+    groups_.push_back({&engine.plan(binding, size), first, std::min(size, alike)});
+    first += groups_.back().count;
   }
 }
 
@@ -62,7 +65,8 @@ Index Scratch::bytes_to_part(const Binding& binding, Index streams) {
 void Scratch::run_group(const Group& group, Lane& lane, int threads) const {
   const Regions& regions = group.plan->regions;
   const Binding& binding = streams_[group.first]->binding();
-  const bool are_apart = streams_[group.first]->engine().timeline() != nullptr;
+  const Engine& engine = streams_[group.first]->engine();
+  const bool are_apart = engine.timeline() != nullptr;
   std::byte* spare = lane.make_room(*group.plan, are_apart ? bytes_to_part(binding, regions.streams) : 0);
   for (int i = 0; i < regions.inputs; ++i)
     lane.regions[Regions::input(i)] = inputs_[i] + group.first * binding.inputs[i].bytes;
@@ -72,13 +76,13 @@ void Scratch::run_group(const Group& group, Lane& lane, int threads) const {
                                           ? std::exchange(spare, spare + round_up(bytes * regions.streams, kAlignment))
                                           : outputs_[i].data() + group.first * bytes;
   }
-  for (int s = 0; s < regions.streams; ++s) lane.regions[regions.state(s)] = streams_[group.first + s]->block().data();
-  group.plan->run(lane.regions, {threads, groups_.size() > 1});
+  for (int s = 0; s < group.count; ++s) lane.regions[regions.state(s)] = streams_[group.first + s]->block().for_plan();
+  group.plan->run(lane.regions, {threads, groups_.size() > 1, static_cast<int>(regions.streams - group.count)});
 
-  for (int s = 0; are_apart && s < regions.streams; ++s) {
+  for (int s = 0; are_apart && s < group.count; ++s) {
     for (int i = 0; i < regions.outputs; ++i) {
       const std::span<std::byte> own = outputs_[(group.first + s) * regions.outputs + i];
-      std::copy_n(lane.regions[regions.output(i)] + s * own.size(), own.size(), own.data());
+      copy_bytes(engine.memory(), own.data(), lane.regions[regions.output(i)] + s * own.size(), std::ssize(own));
     }
   }
 }
@@ -98,9 +102,13 @@ void Scratch::run_streams(const Engine& engine, std::span<Stream* const> handles
 
   const Claims claims(streams_);
   bool may_fail = false;
+  bool is_call_shared = false;
   for (Index s = 0; s < count; ++s) {
     require(&streams_[s]->engine() == &engine, "stream {} belongs to another program", s);
+    // With thousands of streams on a GPU, checking each one's call would take longer than the step.
+    if (s > 0 && is_call_shared && streams_[s]->is_prepared_like(*streams_[s - 1])) continue;
     const Binding& binding = prepare(*streams_[s], share_of(tensors, s));
+    is_call_shared = !engine.timeline() && !engine.asks_if_fresh() && !binding.depends_on_values();
     require(engine.timeline() || give_alike(binding, streams_[0]->binding()),
             "streams 0 and {} would give outputs of different shapes", s);
     may_fail = may_fail || (!binding.routine() && binding.plan().may_fail && count > 1);
@@ -113,7 +121,7 @@ void Scratch::run_streams(const Engine& engine, std::span<Stream* const> handles
   }
   if (!engine.timeline()) place_outputs(streams_[0]->binding(), count, sink);
   for (Index s = 0; engine.timeline() && s < count; ++s) place_outputs(streams_[s]->binding(), {}, sink);
-  place_inputs(tensors, sink);
+  place_inputs(engine, tensors, sink);
 
   // Streams that are too few to go round share each step's work instead.
   const int useful = threads_for(streams_[0]->binding().plan().work * count, most_threads(engine));

@@ -59,6 +59,8 @@ class Signature {
   void read_states(Types types, Symbols& symbols) const;
   /// Whether any of an input's elements were read from the symbols.
   bool depends_on_values(std::size_t input, const Symbols& symbols) const;
+  /// Whether its elements have symbols.
+  bool is_small(std::size_t input) const { return input_symbols_[input].first_value.has_value(); }
 
  private:
   struct PortSymbols {

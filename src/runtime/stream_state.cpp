@@ -5,7 +5,7 @@ namespace legato::detail {
 StreamState::StreamState(std::shared_ptr<const Engine> engine)
     : engine_(std::move(engine)),
       layout_(engine_->initial_layout()),
-      block_(layout_->bytes),
+      block_(layout_->bytes, engine_->memory()),
       is_unset_(layout_->slots.size(), true) {
   for (std::size_t i = 0; i < is_unset_.size(); ++i)
     if (const Tensor* initial = engine_->initial_value(i)) write(i, *initial);
@@ -35,14 +35,14 @@ void StreamState::rebind(const Call& call, std::span<const std::shared_ptr<const
 void StreamState::adopt(std::shared_ptr<const StateLayout> layout) {
   const bool is_blank = layout->bytes == layout_->bytes && !contains(is_unset_, false);
   if (!is_blank && *layout != *layout_) {
-    AlignedBytes block(layout->bytes);
+    StateBlock block(layout->bytes, engine_->memory());
     for (std::size_t i = 0; i < layout->slots.size(); ++i) {
       const StateLayout::Slot& from = layout_->slots[i];
       const StateLayout::Slot& to = layout->slots[i];
       if (is_unset_[i] || from.shape != to.shape) continue;
-      if (from.ring) to.write(block.data(), from.read(block_.data()).data());
+      if (from.ring) to.write(block.on_host(), from.read(block_.on_host()).data());
       else
-        copy_elements(to.dtype, to.shape, block_.data() + from.offset, from.strides, block.data() + to.offset,
+        copy_elements(to.dtype, to.shape, block_.on_host() + from.offset, from.strides, block.on_host() + to.offset,
                       to.strides);
     }
     block_ = std::move(block);
@@ -60,7 +60,7 @@ void StreamState::commit(Index frames) {
 void StreamState::commit(std::span<const Tensor> states) {
   for (std::size_t i = 0; i < states.size(); ++i) {
     resize(i, states[i].shape());
-    layout_->slots[i].write(block_.data(), states[i].data());
+    layout_->slots[i].write(block_.on_host(), states[i].data());
     is_unset_[i] = false;
   }
 }
@@ -79,7 +79,7 @@ TensorView StreamState::describe(std::size_t state) const {
 
 void StreamState::read(std::size_t state, void* elements) const {
   if (is_unset_[state]) std::fill_n(static_cast<std::byte*>(elements), describe(state).bytes(), std::byte{0});
-  else layout_->slots[state].read(block_.data(), elements);
+  else layout_->slots[state].read(block_.on_host(), elements);
 }
 
 Tensor StreamState::read(std::size_t state) const {
@@ -101,7 +101,8 @@ PerAxis StreamState::shape_for(std::size_t state, std::span<const Index> given) 
 }
 
 void StreamState::write(std::size_t state, const TensorView& value) {
-  if (!value.strides.empty()) return write(state, Tensor(value));
+  if (!value.strides.empty() || is_on_device(engine_->memory(), value))
+    return write(state, copy_to_host(engine_->memory(), value));
   const PerAxis shape = shape_for(state, value.shape);
   const TensorView own(layout_->slots[state].dtype, shape, nullptr);
   const bool is_flat = value.shape.size() == 1 && value.size() == own.size();
@@ -109,14 +110,14 @@ void StreamState::write(std::size_t state, const TensorView& value) {
           "state '{}' takes {} or a flat array of {}, not {}", engine_->signature().states[state].name, own, own.size(),
           value);
   resize(state, shape);
-  layout_->slots[state].write(block_.data(), value.data);
+  layout_->slots[state].write(block_.on_host(), value.data);
   is_unset_[state] = false;
 }
 
 void StreamState::reset(std::size_t state) {
   if (engine_->grows(state)) resize(state, engine_->unset_shape(state));
   if (engine_->is_open(state)) binding_ = nullptr;
-  layout_->slots[state].clear(block_.data());
+  layout_->slots[state].clear(block_.on_host());
   is_unset_[state] = any_unset_ = true;
   if (const Tensor* initial = engine_->initial_value(state)) write(state, *initial);
 }
@@ -132,17 +133,13 @@ void StreamState::restore(Index position, std::span<const std::optional<Tensor>>
     if (const auto& state = states[i]) types[i] = type_of(*state);
   if (types != layout_->types()) adopt(std::make_shared<const StateLayout>(types));
   for (std::size_t i = 0; i < states.size(); ++i) {
-    if (const auto& state = states[i]) layout_->slots[i].write(block_.data(), state->data());
+    if (const auto& state = states[i]) layout_->slots[i].write(block_.on_host(), state->data());
     is_unset_[i] = !states[i];
   }
   position_ = position;
 }
 
-StreamState::Backup StreamState::back_up() const {
-  Backup backup{layout_, AlignedBytes(block_.size()), is_unset_};
-  std::copy_n(block_.data(), block_.size(), backup.block.data());
-  return backup;
-}
+StreamState::Backup StreamState::back_up() const { return {layout_, block_.clone(), is_unset_}; }
 
 void StreamState::roll_back(Backup backup) {
   layout_ = std::move(backup.layout);

@@ -1,9 +1,9 @@
 // What a `Stream` holds.
 #pragma once
 
-#include "plan/memory.hpp"
 #include "plan/per_axis.hpp"
 #include "runtime/engine.hpp"
+#include "runtime/state_block.hpp"
 
 namespace legato::detail {
 
@@ -25,10 +25,14 @@ class StreamState {
       rebind(call, known);
     return *binding_;
   }
+  /// Whether its last binding is the one that another has been prepared with, and still fits its states.
+  bool is_prepared_like(const StreamState& other) const {
+    return binding_ == other.binding_ && layout_ == other.layout_;
+  }
   /// Keeps the values of the states whose shapes stay, and zeroes the others.
   void adopt(std::shared_ptr<const StateLayout> layout);
   const Binding& binding() const { return *binding_; }
-  const AlignedBytes& block() const { return block_; }
+  const StateBlock& block() const { return block_; }
   /// The frames of its sequence so far, in a program with a time axis.
   Index position() const { return position_; }
 
@@ -53,7 +57,7 @@ class StreamState {
   /// What it takes to undo steps.
   struct Backup {
     std::shared_ptr<const StateLayout> layout;
-    AlignedBytes block;
+    StateBlock block;
     std::vector<bool> is_unset;
   };
   Backup back_up() const;
@@ -67,7 +71,7 @@ class StreamState {
   std::shared_ptr<const Engine> engine_;
   std::shared_ptr<const Binding> binding_;
   std::shared_ptr<const StateLayout> layout_;
-  AlignedBytes block_;
+  StateBlock block_;
   Index position_ = 0;
   std::vector<bool> is_unset_;
   bool any_unset_ = true;

@@ -41,13 +41,13 @@ class Search {
   Search(const Graph& graph, const BoundGraph& bound, const Lowering& lowering)
       : lowering_(lowering), machine_(lowering.machine), links_(graph.value_count()) {
     for (const BoundNode& node : bound.nodes()) {
-      const Value* result = lowering.result_of(node.node);
+      const Value* result = lowering.epilogues.result_of(node.node);
       const bool suits =
           is_product(node.op) || only_shows(node.op) ||
           is_any_of<op::Unary, op::Binary, op::Select, op::Cast, op::Softmax, op::Normalize, op::Reduce>(node.op);
       if (!suits || result->known != Value::at_run ||
           (result->dtype() != DType::f32 && result->dtype() != DType::boolean) ||
-          lowering.absorbed.contains(node.node) || contains(graph.next_states, result))
+          lowering.epilogues.has_taken(node.node) || contains(graph.next_states, result))
         continue;
       Link link{&node,
                 result,
@@ -242,8 +242,9 @@ Bands::Bands(const Graph& graph, const BoundGraph& bound, const Lowering& loweri
   for (const Fit fit :
        {Fit{0.6 * own, 1}, Fit{1.5 * own, 0.5}, Fit{static_cast<double>(lowering.machine.shared_cache) / 4, 0.3}}) {
     for (const BoundNode& node : bound.nodes() | std::views::reverse) {
-      auto chain = lowering.absorbed.contains(node.node) ? std::nullopt
-                                                         : search.best_chain_to(lowering.result_of(node.node), fit);
+      auto chain = lowering.epilogues.has_taken(node.node)
+                       ? std::nullopt
+                       : search.best_chain_to(lowering.epilogues.result_of(node.node), fit);
       if (!chain) continue;
       search.take(*chain);
       for (const Link& link : chain->links) members_.insert(link.bound->node);

@@ -79,8 +79,9 @@ void Binder::bind_band(const Chain& chain, const Box& band, const std::map<const
       values_[value->id] = given == outside.end() ? cut(uncut[value], boxes.at(value).origin, need)
                                                   : cut(given->second, PerAxis(need.origin.size()), need);
     }
-    band_ = &boxes.at(link.result);
-    bind_node(link.bound->node, link.narrowed(*band_, needs.back().front()));
+    const Box& own = boxes.at(link.result);
+    band_ = &own.extents;
+    bind_node(link.bound->node, link.narrowed(own, needs.back().front()));
     band_ = nullptr;
     needs.pop_back();
     for (auto& [value, mosaic] : uncut) {

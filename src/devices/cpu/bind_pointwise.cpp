@@ -14,12 +14,7 @@ std::optional<Opcode> look_up(const std::map<Kind, Opcode>& opcodes, Kind kind) 
   return found == opcodes.end() ? std::nullopt : std::optional(found->second);
 }
 
-/// The result follows its largest operand in memory, so that layouts carry through unchanged.
-Axes result_order(const Schedule& schedule, const std::vector<View>& operands) {
-  const auto weight = [&](const View& view) {
-    return std::pair(view.footprint(), schedule.buffer(view).address.region != Regions::constants);
-  };
-  const View& leader = *std::ranges::max_element(operands, {}, weight);
+Axes result_order(const View& leader, const std::vector<View>& operands) {
   Axes order = leader.order();
 
   // Pairs, such as complex numbers, are parted into planes when something is broadcast across them.
@@ -35,8 +30,8 @@ Axes result_order(const Schedule& schedule, const std::vector<View>& operands) {
 bool is_awkward_constant(const Schedule& schedule, const View& operand, const View& result) {
   constexpr Index kLargest = 4096;
   constexpr Index kShortRow = 16;
-  if (schedule.buffer(operand).address.region != Regions::constants || operand.footprint() == 1 ||
-      operand.strides[0] != 0 || result.size() > kLargest * result.extents[0])
+  if (!schedule.buffer(operand).is_constant() || operand.footprint() == 1 || operand.strides[0] != 0 ||
+      result.size() > kLargest * result.extents[0])
     return false;
   const auto loops = loops_over(result.order(), operand.sliced(0, 0, 1));
   return loops.back().stride[0] > 1 || (loops.size() > 2 && loops.back().count < kShortRow);
@@ -46,29 +41,14 @@ bool is_awkward_constant(const Schedule& schedule, const View& operand, const Vi
 
 View Binder::compute(Opcode opcode, std::vector<View> operands, DType dtype) {
   const PerAxis extents = operands[0].extents;
-  const Axes order = result_order(schedule_, operands);
-  View result = schedule_.allocate(dtype, extents, order);
-
-  Axes walked = order;
-  std::erase_if(walked, [&](int axis) { return extents[axis] == 1; });
-  Task task{.kind = Task::chain, .writes = {result.transposed(walked)}};
-  Expression expression{opcode};
-  for (std::size_t i = 0; i < operands.size(); ++i) {
-    if (is_awkward_constant(schedule_, operands[i], result)) {
-      const Tensor laid_out = schedule_.elements_of(operands[i].sliced(0, 0, 1).transposed(order));
-      operands[i] = schedule_.constant(laid_out).transposed(inverse(order)).broadcast(extents);
-    }
-    const View read = operands[i].transposed(walked);
-    const auto same = std::ranges::find_if(task.reads, [&](const View& other) { return other.same_as(read); });
-    expression.operands.at(i) = static_cast<int>(same - task.reads.begin());
-    if (same != task.reads.end()) continue;
-    task.expressions.push_back({Opcode::load, {expression.operands.at(i)}});
-    task.reads.push_back(read);
+  const Axes order = result_order(leader_of(operands), operands);
+  const View result = View::dense(0, extents, order);
+  for (View& operand : operands) {
+    if (!is_awkward_constant(schedule_, operand, result)) continue;
+    const Tensor laid_out = schedule_.elements_of(operand.sliced(0, 0, 1).transposed(order));
+    operand = schedule_.constant(laid_out).transposed(inverse(order)).broadcast(extents);
   }
-  task.stored = {static_cast<int>(task.expressions.size())};
-  task.expressions.push_back(expression);
-  schedule_.add(std::move(task));
-  return result;
+  return add_chain(static_cast<int>(opcode), operands, dtype, order);
 }
 
 bool Binder::bind_pointwise(std::optional<Opcode> opcode) {

@@ -63,18 +63,13 @@ class CpuExecutable final : public Executable {
 
   std::unique_ptr<Plan> bind(Symbols& symbols, const Regions& regions, Types states) override {
     const BoundGraph bound(graph_, symbols);
-    const auto for_one_stream = [&](const Values& values) {
-      std::vector<Type> types = bound.types_of(values);
-      for (Type& type : types) type.shape.erase(type.shape.begin());
-      return types;
-    };
     auto plan = std::make_unique<Steps>(lowering_.machine.kernels);
     plan->regions = regions;
     plan->weight_bytes = lowering_.weight_bytes;
-    plan->outputs = for_one_stream(graph_.outputs);
+    plan->outputs = types_for_one_stream(bound, graph_.outputs);
     std::vector<std::optional<int>> slides;
     const auto make_schedule = [&] {
-      plan->set_states(states, for_one_stream(graph_.next_states), choices_);
+      plan->set_states(states, types_for_one_stream(bound, graph_.next_states), choices_);
       Binder binder(graph_, bound, lowering_, *plan);
       slides = binder.slides();
       return binder.take_schedule();
@@ -83,9 +78,13 @@ class CpuExecutable final : public Executable {
     // The first plan chooses the states' layout for all later ones, unless a state is still too short to tell.
     if (choices_.size() != states.size() && !starts_to_grow(*plan)) {
       choices_ = choose_layouts(schedule, *plan->next_state, slides);
-      if (StateLayout(states, for_one_stream(graph_.next_states), choices_) != *plan->state) schedule = make_schedule();
+      if (StateLayout(states, types_for_one_stream(bound, graph_.next_states), choices_) != *plan->state)
+        schedule = make_schedule();
     }
-    schedule.fuse_chains();
+    // Every expression could need a slot, and every store a second one.
+    schedule.fuse_chains([](const Task& first, const Task& second) {
+      return first.expressions.size() + second.expressions.size() <= PointwiseParams::kMaxSlots / 2;
+    });
     schedule.remove_unread();
     schedule.forward_writes();
     plan->encode(std::move(schedule));
@@ -106,13 +105,7 @@ class Cpu final : public Device {
   std::string description() const override { return fmt::format("cpu ({})", target_.name); }
 
   std::unique_ptr<Executable> lower(Graph graph, const Dim& streams) override {
-    recognise_cells(graph);
-    // Scales go into the weights before those are rearranged.
-    std::vector<Rule> rules = general_rules();
-    rewrite(graph, rules);
-    for (const auto family : {fourier_rules(), product_rules()}) std::ranges::copy(family, std::back_inserter(rules));
-    rewrite(graph, rules);
-    merge_recurrent_layers(graph);
+    rewrite_for_kernels(graph, joined(fourier_rules(), vector_product_rules()));
     const bool takes_groups = add_stream_axis(graph, streams);
 
     return std::make_unique<CpuExecutable>(std::move(graph), takes_groups, machine_, store_);
@@ -127,7 +120,7 @@ class Cpu final : public Device {
 }  // namespace
 
 DeviceKind kind() {
-  const auto open = [](const DeviceOptions& given) -> std::unique_ptr<Device> {
+  const auto open = [](const DeviceOptions& given, std::string_view) -> std::unique_ptr<Device> {
     const auto option = [&](const char* name) { return given.contains(name) ? given.at(name) : ""; };
     return std::make_unique<Cpu>(chosen_target(option("target")), option("algorithms"));
   };

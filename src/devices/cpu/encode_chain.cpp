@@ -17,25 +17,36 @@ struct ChainLoop {
   Extents stride;
 };
 
-std::vector<int> count_uses(const std::vector<Expression>& expressions, const std::vector<int>& stored) {
-  std::vector<int> uses(expressions.size());
+struct Operation {
+  Opcode opcode;
+  std::array<int, 3> operands{};
+
+  int arity() const {
+    if (opcode == Opcode::load) return 0;
+    if (opcode >= Opcode::select) return 3;
+    return opcode >= Opcode::add ? 2 : 1;
+  }
+};
+
+std::vector<int> count_uses(const std::vector<Operation>& operations, const std::vector<int>& stored) {
+  std::vector<int> uses(operations.size());
   for (const int value : stored) ++uses[value];
-  for (const Expression& expression : expressions)
-    for (int k = 0; k < expression.arity(); ++k) ++uses[expression.operands.at(k)];
+  for (const Operation& operation : operations)
+    for (int k = 0; k < operation.arity(); ++k) ++uses[operation.operands.at(k)];
   return uses;
 }
 
 /// Moves a product into the sum that is its only user, a maximum into such a minimum, and a sigmoid into its product
 /// with its own argument. An unused load stays in its place.
-void contract(std::vector<Expression>& expressions, const std::vector<int>& stored) {
-  const std::vector<int> uses = count_uses(expressions, stored);
-  const auto take = [&](const Expression& user, int k, Opcode opcode) -> std::optional<std::array<int, 3>> {
-    Expression& operand = expressions[user.operands.at(k)];
+void contract(std::vector<Operation>& operations, const std::vector<int>& stored) {
+  const std::vector<int> uses = count_uses(operations, stored);
+  const auto take = [&](const Operation& user, int k, Opcode opcode) -> std::optional<std::array<int, 3>> {
+    Operation& operand = operations[user.operands.at(k)];
     if (operand.opcode != opcode || uses[user.operands.at(k)] > 1) return {};
     if (opcode == Opcode::sigmoid && operand.operands[0] != user.operands.at(1 - k)) return {};
     return std::exchange(operand, {Opcode::load}).operands;
   };
-  for (Expression& user : expressions) {
+  for (Operation& user : operations) {
     for (int k = 0; k < 2; ++k) {
       const bool sums = user.opcode == Opcode::add || (user.opcode == Opcode::sub && k == 0);
       if (const auto factors = sums ? take(user, k, Opcode::mul) : std::nullopt)
@@ -51,24 +62,26 @@ void contract(std::vector<Expression>& expressions, const std::vector<int>& stor
 
 /// Gives each value a slot: its operand's, or a temporary that is free again after its last use.
 std::vector<Instruction> assign_slots(const Task& task, std::uint32_t& slot_count) {
-  std::vector<Expression> expressions = task.expressions;
-  contract(expressions, task.stored);
-  std::vector<int> uses = count_uses(expressions, task.stored);
+  std::vector<Operation> operations;
+  for (const Expression& given : task.expressions)
+    operations.push_back({given.is_load() ? Opcode::load : static_cast<Opcode>(given.code), given.operands});
+  contract(operations, task.stored);
+  std::vector<int> uses = count_uses(operations, task.stored);
   const auto operand_count = static_cast<std::uint32_t>(task.reads.size() + task.writes.size());
   slot_count = operand_count;
 
   std::vector<Instruction> code;
-  std::vector<std::uint8_t> slots(expressions.size());
+  std::vector<std::uint8_t> slots(operations.size());
   std::vector<std::uint8_t> unused;
-  for (int i = 0; i < std::ssize(expressions); ++i) {
-    const Expression& expression = expressions[i];
-    if (expression.opcode == Opcode::load) {
-      slots[i] = static_cast<std::uint8_t>(expression.operands[0]);
+  for (int i = 0; i < std::ssize(operations); ++i) {
+    const Operation& operation = operations[i];
+    if (operation.opcode == Opcode::load) {
+      slots[i] = static_cast<std::uint8_t>(operation.operands[0]);
       continue;
     }
-    Instruction instruction{expression.opcode, 0, {}};
-    for (int k = 0; k < expression.arity(); ++k) {
-      const int value = expression.operands.at(k);
+    Instruction instruction{operation.opcode, 0, {}};
+    for (int k = 0; k < operation.arity(); ++k) {
+      const int value = operation.operands.at(k);
       instruction.operands.at(k) = slots[value];
       if (--uses[value] == 0 && slots[value] >= operand_count) unused.push_back(slots[value]);
     }

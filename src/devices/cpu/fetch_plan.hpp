@@ -1,6 +1,7 @@
 #pragma once
 
-#include "devices/cpu/schedule.hpp"
+#include "devices/cpu/kernels/params.hpp"
+#include "plan/schedule.hpp"
 
 namespace legato::cpu {
 

@@ -63,15 +63,6 @@ void pack_operand(const Node& node, Tensor tensor, Prepared& ready, bool may_cro
   if (!ready.is_crossed) ready.weights = store.pack_matrices(tensor, matrices);
 }
 
-/// What a sum adds to a product's result, if that is as large and was made before the product.
-const Value* addend_in(const Node& user, const Value* result, const Value* product) {
-  const auto* sum = op_as<Binary>(user.op);
-  if (!sum || sum->kind != Binary::add) return nullptr;
-  const Value* other = user.inputs[user.inputs[0] == result ? 1 : 0];
-  return other->known == Value::at_run && other->id < product->id && other->shape() == product->shape() ? other
-                                                                                                        : nullptr;
-}
-
 }  // namespace
 
 void Lowering::pack_weights(Graph& graph, WeightStore& weights) {
@@ -103,9 +94,7 @@ void Lowering::pack_weights(Graph& graph, WeightStore& weights) {
 Lowering::Lowering(Graph& graph, const Machine& cpu, WeightStore& weights) : machine(cpu), store(weights) {
   pack_weights(graph, weights);
   graph.compute_constants();
-  std::vector<Node*> last_user(graph.value_count());
-  for (Node* node : graph.nodes())
-    for (const Value* input : node->inputs) last_user[input->id] = node;
+  epilogues = Epilogues(graph);
 
   for (Node* node : graph.nodes()) {
     Value* product = node->output();
@@ -122,31 +111,19 @@ Lowering::Lowering(Graph& graph, const Machine& cpu, WeightStore& weights) : mac
     if (!op_as<op::MatMul>(node->op) && !op_as<op::Conv>(node->op)) continue;
 
     Prepared& ready = prepared[node];
-    ready.result = product;
     const Dim columns = product->dim(column_axis(product).value_or(0));
-    if (!columns.is_constant()) continue;
-
-    const auto absorb = [&](Binary::Kind kind, bool takes_columns) -> Value* {
-      Node* user = ready.result->users == 1 ? last_user[ready.result->id] : nullptr;
-      const auto match = user ? match_constant(user->output(), kind) : std::nullopt;
-      if (!match || !is_per_column(match->constant, product)) return nullptr;
-      if (!takes_columns && std::isnan(single_value(*match->constant).value_or(NAN))) return nullptr;
-      absorbed.insert(user);
-      ready.result = user->output();
-      return match->constant;
+    const auto packed = [&](Value* constant) {
+      return constant ? weights.pack_columns(constant->tensor(), columns.value()) : nullptr;
     };
-    if (Value* bias = absorb(Binary::add, true)) ready.bias = weights.pack_columns(bias->tensor(), columns.value());
-    Node* user = ready.result->users == 1 ? last_user[ready.result->id] : nullptr;
-    if (user && ready.weights && graph.next_states.empty() && is_tall(product, graph, machine))
-      ready.addend = addend_in(*user, ready.result, product);
-    if (ready.addend) {
-      absorbed.insert(user);
-      ready.result = user->output();
+    if (columns.is_constant()) {
+      ready.bias = packed(epilogues.take_per_column(product, Binary::add));
+      if (ready.weights && graph.next_states.empty() && is_tall(product, graph, machine))
+        ready.addend = epilogues.take_addend(product);
+      ready.slope = packed(epilogues.take_per_column(product, Binary::leaky));
+      ready.low = epilogues.take_limit(product, Binary::max).value_or(ready.low);
+      ready.high = epilogues.take_limit(product, Binary::min).value_or(ready.high);
     }
-    if (Value* slope = absorb(Binary::leaky, true))
-      ready.slope = weights.pack_columns(slope->tensor(), columns.value());
-    if (Value* low = absorb(Binary::max, false)) ready.low = low->tensor().as<float>()[0];
-    if (Value* high = absorb(Binary::min, false)) ready.high = high->tensor().as<float>()[0];
+    ready.result = epilogues.result_of(node);
   }
 }
 

@@ -1,11 +1,9 @@
 // What the CPU decides about a graph once, whatever the shapes.
 #pragma once
 
-#include <unordered_set>
-
 #include "devices/cpu/weights.hpp"
 #include "devices/cpu/winograd.hpp"
-#include "graph/graph.hpp"
+#include "plan/epilogues.hpp"
 
 namespace legato::cpu {
 
@@ -33,14 +31,7 @@ struct Lowering {
   const WeightStore& store;
   Index weight_bytes = 0;
   std::unordered_map<const Node*, Prepared> prepared;
-  /// The nodes that a product does in passing.
-  std::unordered_set<const Node*> absorbed;
-
-  /// The value that a node's kernel stores.
-  const Value* result_of(const Node* node) const {
-    const auto found = prepared.find(node);
-    return found == prepared.end() || !found->second.result ? node->outputs.data() : found->second.result;
-  }
+  Epilogues epilogues;
 
  private:
   void pack_weights(Graph& graph, WeightStore& weights);

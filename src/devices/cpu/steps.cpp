@@ -2,17 +2,18 @@
 
 #include "devices/cpu/denormals.hpp"
 #include "devices/cpu/fetch_plan.hpp"
-#include "devices/cpu/placement.hpp"
 #include "plan/memory.hpp"
+#include "plan/placement.hpp"
 #include "runtime/profile.hpp"
 #include "runtime/threads.hpp"
 
 namespace legato::cpu {
 namespace {
 
-bool can_be_shared(const Task& task, KernelId kernel) {
+bool can_be_shared(const Task& task, std::uint8_t id) {
+  const auto kernel = static_cast<KernelId>(id);
   if (kernel == KernelId::copy) return task.reads[0].buffer != task.writes[0].buffer;
-  return kernel != KernelId::ring_copy && kernel != KernelId::turn && kernel != KernelId::reference;
+  return kernel != KernelId::ring_copy && kernel != KernelId::turn && id != ReferenceParams::id;
 }
 
 Index bytes_moved(const Task& task, const Encoder& encoder) {
@@ -24,21 +25,17 @@ Index bytes_moved(const Task& task, const Encoder& encoder) {
   return bytes;
 }
 
+void encode_turn(const Task& task, Encoder& encoder) {
+  const Buffer& ring = encoder.buffer(task.writes[0]);
+  encoder.step(TurnParams{ring.turn, task.writes[0].offset, ring.size});
+}
+
 }  // namespace
 
 void index_out_of_range(Index index, Index length) { fail("index {} is outside an axis of length {}", index, length); }
 
 void length_out_of_range(Index length, Index steps) {
   fail("a sequence of {} steps is given the length {}", steps, length);
-}
-
-std::uint32_t Encoder::append(const void* bytes, std::size_t size) {
-  std::vector<std::byte>& tables = steps_.tables_;
-  const auto offset = static_cast<std::size_t>(round_up(std::ssize(tables), alignof(Index)));
-  require(offset + size <= UINT32_MAX, "the plan is larger than 4 GiB");
-  tables.resize(offset + size);
-  std::copy_n(static_cast<const std::byte*>(bytes), size, tables.data() + offset);
-  return static_cast<std::uint32_t>(offset);
 }
 
 void encode_copy(const Task& task, Encoder& encoder) {
@@ -78,68 +75,58 @@ void Steps::encode(Schedule schedule) {
   const Placement placement = place_buffers(schedule, regions.count());
   shared_bytes_ = placement.shared_bytes;
   strand_bytes_ = placement.strand_bytes;
-  own_bytes_ = temporary_offset_ =
-      round_up(strand_bytes_ + (regions.count() + 1) * Index{sizeof(std::byte*)}, kAlignment);
+  temporary_offset_ = round_up(strand_bytes_ + (regions.count() + 1) * Index{sizeof(std::byte*)}, kAlignment);
   may_fail = std::ranges::any_of(schedule.tasks, &Task::may_fail);
-  Encoder encoder(*this, schedule);
+  Encoder encoder(list_, schedule);
   const FetchPlan fetches(schedule);
   fetches_ = encoder.table(fetches.all());
   Strand strand;
   for (std::size_t number = 0; const Task& task : schedule.tasks) {
     if (task.strand && task.strand.stage != strand.stage) stages_.emplace_back();
-    if (task.strand && task.strand != strand) stages_.back().push_back({std::ssize(steps_), 0});
+    if (task.strand && task.strand != strand) stages_.back().push_back({std::ssize(list_.steps), 0});
     strand = task.strand;
 
     encoder.fetches_due = fetches.due_during(number++);
     if (task.kind == Task::copy) encode_copy(task, encoder);
     else if (task.kind == Task::chain) encode_chain(task, encoder);
+    else if (task.kind == Task::turn) encode_turn(task, encoder);
     else task.encode(task, encoder);
-    if (strand) stages_.back().back().end = std::ssize(steps_);
+    if (strand) stages_.back().back().end = std::ssize(list_.steps);
 
     // A byte takes about as long as a multiply-add, and handing out a part as long as half of this.
     constexpr Index kWorkPerPart = 50'000;
     const Index bytes = bytes_moved(task, encoder);
-    const bool is_shared = !steps_.empty() && can_be_shared(task, steps_.back().kernel);
-    notes_.resize(steps_.size(), {task.name, task.work, bytes, is_shared ? (task.work + bytes) / kWorkPerPart : 1});
+    const bool is_shared = !list_.steps.empty() && can_be_shared(task, list_.steps.back().kernel);
+    notes_.resize(list_.steps.size(),
+                  {task.name, task.work, bytes, is_shared ? (task.work + bytes) / kWorkPerPart : 1});
     work += task.work + bytes;
   }
+  own_bytes_ = temporary_offset_ + list_.temporary_floats * Index{sizeof(float)} + kSlack;
   scratch_bytes = shared_bytes_ + own_bytes_;
   constants_ = std::move(schedule.constants);
 }
 
 std::vector<std::string> Steps::real_time_obstacles() const {
   std::vector<std::string> found;
-  for (std::size_t i = 0; i < steps_.size(); ++i)
-    if (steps_[i].kernel == KernelId::reference)
+  for (std::size_t i = 0; i < list_.steps.size(); ++i)
+    if (list_.steps[i].kernel == ReferenceParams::id)
       found.push_back(fmt::format("{}, which has no kernel", notes_[i].node));
   return found;
 }
 
-void Steps::evaluate(const ReferenceParams& p, const Memory& memory) const {
-  std::vector<Tensor> inputs;
-  for (const ReferenceParams::Operand& input : memory[p.inputs]) {
-    const auto shape = memory[input.shape];
-    const std::shared_ptr<std::byte> borrowed(std::shared_ptr<void>(), memory.at<std::byte>(input.address));
-    inputs.emplace_back(input.dtype, Extents(shape.begin(), shape.end()), borrowed);
-  }
-  const std::vector<Tensor> results = legato::evaluate(operators_[p.op], inputs);
-  for (std::size_t i = 0; i < results.size(); ++i)
-    std::copy_n(results[i].data(), results[i].bytes(), memory.at<std::byte>(memory[p.outputs][i].address));
-}
-
 void Steps::run_step(std::size_t step, const Memory& memory) const {
-  const auto [kernel, offset] = steps_[step];
-  const std::byte* params = memory.tables + offset;
+  const auto [kernel, offset] = list_.steps[step];
   within([&] { return notes_[step].node; },
          [&] {
-           if (kernel == KernelId::reference) evaluate(*reinterpret_cast<const ReferenceParams*>(params), memory);
-           else kernels_.run[static_cast<std::size_t>(kernel)](params, memory);
+           if (kernel != ReferenceParams::id) return kernels_.run[kernel](memory.tables + offset, memory);
+           list_.evaluate(list_.params_of<ReferenceParams>(step),
+                          [&memory](const auto& operand) { return memory.at<std::byte>(operand.address); });
          });
 }
 
 Memory Steps::with_own(std::byte* const* bases, std::byte* own) const {
   Memory memory{
-      .regions = bases, .tables = tables_.data(), .temporary = reinterpret_cast<float*>(own + temporary_offset_)};
+      .regions = bases, .tables = list_.tables.data(), .temporary = reinterpret_cast<float*>(own + temporary_offset_)};
   if (strand_bytes_ == 0) return memory;
   auto* table = reinterpret_cast<std::byte**>(own + strand_bytes_);
   if (table != bases) *std::copy_n(bases, regions.count(), table) = own;
@@ -154,7 +141,7 @@ void Steps::run(std::span<std::byte* const> bases, Conditions conditions) const 
   if (conditions.are_states_cold) memory.fetches = &cursor;
   const int threads = conditions.threads == 1 ? 1 : threads_for(work, conditions.threads);
   if (threads > 1 || profile::is_on.load(std::memory_order_relaxed)) return run_in_team(memory, threads);
-  for (std::size_t step = 0; step < steps_.size(); ++step) run_step(step, memory);
+  for (std::size_t step = 0; step < list_.steps.size(); ++step) run_step(step, memory);
 }
 
 }  // namespace legato::cpu

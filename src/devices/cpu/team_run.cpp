@@ -10,9 +10,9 @@
 namespace legato::cpu {
 namespace {
 
-constexpr std::array<std::string_view, static_cast<std::size_t>(KernelId::reference) + 1> kKernelNames{
+constexpr std::array<std::string_view, static_cast<std::size_t>(KernelId::normalize) + 1> kKernelNames{
     "copy",         "ring copy", "turn",      "gather",  "pointwise", "product", "crossed product", "winograd in",
-    "winograd out", "depthwise", "recurrent", "fourier", "reduce",    "softmax", "normalize",       "reference"};
+    "winograd out", "depthwise", "recurrent", "fourier", "reduce",    "softmax", "normalize"};
 
 /// The most multiply-adds a second that one core does.
 double ceiling_of(const Kernels& kernels) {
@@ -46,7 +46,7 @@ class Steps::TeamRun {
       if (whole > 0) hand_out(std::span(strands).first(whole));
       next = whole > 0 ? strands[whole - 1].end : strands.front().begin;
     }
-    share_each({next, std::ssize(plan_.steps_)});
+    share_each({next, std::ssize(plan_.list_.steps)});
   }
 
  private:
@@ -87,9 +87,10 @@ class Steps::TeamRun {
   void run_step(Index step, const Memory& memory) const {
     if (ceiling_ == 0) return plan_.run_step(step, memory);
     const Note& note = plan_.notes_[step];
+    const std::uint8_t kernel = plan_.list_.steps[step].kernel;
     const auto start = profile::Clock::now();
     plan_.run_step(step, memory);
-    profile::record({note.node, kKernelNames.at(static_cast<std::size_t>(plan_.steps_[step].kernel)), start,
+    profile::record({note.node, kernel == ReferenceParams::id ? "reference" : kKernelNames.at(kernel), start,
                      profile::Clock::now(), static_cast<double>(note.multiply_adds) / memory.parts,
                      static_cast<double>(note.bytes) / memory.parts, ceiling_});
   }

@@ -78,7 +78,9 @@ std::unique_ptr<Executable> interpret(Graph graph, Evaluate evaluate) {
 }
 
 DeviceKind kind() {
-  return {{}, [](const DeviceOptions&) -> std::unique_ptr<Device> { return std::make_unique<ReferenceDevice>(); }};
+  return {{}, [](const DeviceOptions&, std::string_view) -> std::unique_ptr<Device> {
+            return std::make_unique<ReferenceDevice>();
+          }};
 }
 
 }  // namespace legato::reference

@@ -1,6 +1,7 @@
 #include "graph/ops/movement.hpp"
 
-#include "graph/ops/combine.hpp"
+#include "graph/elements.hpp"
+#include "graph/ops/arithmetic.hpp"
 
 namespace legato::op {
 namespace {

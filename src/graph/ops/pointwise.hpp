@@ -20,7 +20,6 @@ struct Unary : Pointwise {
   Kind kind;
 
   explicit Unary(Kind which) : kind(which) {}
-  static double apply(Kind kind, double x);
   Type infer(Types inputs) const;
   Tensor evaluate(Tensors inputs, const Extents& shape) const;
 };
@@ -45,6 +44,7 @@ struct Binary : Pointwise {
 
   explicit Binary(Kind which) : kind(which) {}
   bool is_bitwise() const { return kind >= bit_and && kind <= shift_right; }
+  bool divides() const { return kind == div || kind == remainder; }
   bool compares() const { return kind >= equal; }
   Type infer(Types inputs) const;
   Tensor evaluate(Tensors inputs, const Extents& shape) const;

@@ -5,6 +5,7 @@
 #include <numbers>
 
 #include "graph/elements.hpp"
+#include "graph/ops/arithmetic.hpp"
 
 namespace legato::op {
 namespace {

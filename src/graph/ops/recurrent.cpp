@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "graph/elements.hpp"
+#include "graph/ops/arithmetic.hpp"
 
 namespace legato::op {
 namespace {
@@ -16,8 +17,8 @@ struct CellRun {
 
   Index size() const { return std::ssize(h); }
   double limited(double x) const { return std::clamp<double>(x, -layer.clip, layer.clip); }
-  double gate(double x) const { return direction.gate(limited(x)); }
-  double candidate(double x) const { return direction.candidate(limited(x)); }
+  double gate(double x) const { return apply(direction.gate, limited(x)); }
+  double candidate(double x) const { return apply(direction.candidate, limited(x)); }
   double extra(Index which, Index j) const { return extras.empty() ? 0 : extras[which * size() + j]; }
   double recurrence(Index which, Index j, std::span<const double> state) const {
     return std::inner_product(state.begin(), state.end(), &weights[(which * size() + j) * size()], 0.0);
@@ -44,30 +45,13 @@ struct CellRun {
         const double input = gate(total(0, j) + extra(0, j) * c[j]);
         const double forget = layer.coupled_gates ? 1 - input : gate(total(2, j) + extra(2, j) * c[j]);
         c[j] = forget * c[j] + input * candidate(total(3, j));
-        h[j] = gate(total(1, j) + extra(1, j) * c[j]) * direction.output(c[j]);
+        h[j] = gate(total(1, j) + extra(1, j) * c[j]) * apply(direction.output, c[j]);
       }
     }
   }
 };
 
 }  // namespace
-
-double Recurrent::Activation::operator()(double x) const {
-  switch (kind) {
-    case sigmoid: return Unary::apply(Unary::sigmoid, x);
-    case tanh: return std::tanh(x);
-    case relu: return std::max(x, 0.0);
-    case softsign: return x / (1 + std::abs(x));
-    case softplus: return Unary::apply(Unary::softplus, x);
-    case leaky_relu: return x < 0 ? alpha * x : x;
-    case thresholded_relu: return x < alpha ? 0 : x;
-    case elu: return x < 0 ? alpha * std::expm1(x) : x;
-    case hard_sigmoid: return std::clamp(alpha * x + beta, 0.0, 1.0);
-    case affine: return alpha * x + beta;
-    case scaled_tanh: return alpha * std::tanh(beta * x);
-  }
-  return {};
-}
 
 std::vector<Type> Recurrent::infer(Types inputs) const {
   const Type& x = inputs[projected];

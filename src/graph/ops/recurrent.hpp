@@ -36,7 +36,6 @@ struct Recurrent {
     Kind kind = sigmoid;
     float alpha = 0, beta = 0;
 
-    double operator()(double x) const;
     bool operator==(const Activation&) const = default;
   };
   struct Direction {

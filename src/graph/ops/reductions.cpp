@@ -2,7 +2,8 @@
 
 #include <cmath>
 
-#include "graph/ops/combine.hpp"
+#include "graph/elements.hpp"
+#include "graph/ops/arithmetic.hpp"
 
 namespace legato::op {
 namespace {

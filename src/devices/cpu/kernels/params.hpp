@@ -9,9 +9,9 @@
 #include <span>
 #include <utility>
 
-namespace legato::cpu {
+#include "plan/step_data.hpp"
 
-using Index = std::int64_t;
+namespace legato::cpu {
 
 enum class KernelId : std::uint8_t {
   copy,
@@ -28,19 +28,7 @@ enum class KernelId : std::uint8_t {
   fourier,
   reduce,
   softmax,
-  normalize,
-  reference
-};
-
-struct Address {
-  int region = 0;
-  Index offset = 0;  ///< In bytes. Offset 0 of region 0 is null.
-};
-
-/// An array among a plan's parameters.
-template <class T>
-struct Table {
-  std::uint32_t offset = 0, size = 0;
+  normalize
 };
 
 /// Part of a state that a later step reads: `rows` runs of bytes, which wrap round at `size` if it is a ring.
@@ -89,18 +77,8 @@ struct Memory {
   }
 };
 
-/// One axis of a walk over several operands.
-template <std::size_t kOperands>
-struct Loop {
-  Index count = 1;
-  std::array<Index, kOperands> stride{};
-};
-
 /// No loop has a count of 1, so the limit on a tensor's size also bounds their number.
 constexpr std::size_t kMaxLoops = 40;
-
-/// Kernels may read, but never use, this many bytes past the end of what is documented to need slack.
-constexpr Index kSlack = 64;
 
 /// Strides are for (from, to). Elements go in order of the loops, so a block may shift to lower addresses.
 struct CopyParams {
@@ -149,7 +127,7 @@ enum class Opcode : std::uint8_t {
   from_i32, silu, gelu, to_half,
   add, sub, mul, div, pow, min, max, leaky, elu, equal, less, less_equal, equal_i32,
   select, mul_add, mul_sub, clamp,
-  load,  // Only while a chain is being built.
+  load,  // Only while a chain is being encoded.
 };
 // clang-format on
 
@@ -409,7 +387,7 @@ using Kernel = void (*)(const std::byte* params, const Memory& memory);
 struct Kernels {
   Index lanes;
   Index panel_width;  ///< Columns in a panel of packed weights. The last is only as wide as whole vectors need.
-  std::array<Kernel, static_cast<std::size_t>(KernelId::reference)> run;
+  std::array<Kernel, static_cast<std::size_t>(KernelId::normalize) + 1> run;
   /// Keeps the multiply-add units busy for a moment, and returns how many they did.
   Index (*exercise)();
 };

@@ -2,13 +2,10 @@
 // transpose that leaves elements in the same order.
 #include <list>
 
-#include "devices/cpu/schedule.hpp"
+#include "plan/schedule.hpp"
 
-namespace legato::cpu {
+namespace legato {
 namespace {
-
-/// Every expression could need a slot, and every store a second one.
-constexpr std::size_t kMaxExpressions = PointwiseParams::kMaxSlots / 2;
 
 /// Extents that split into both lists, such as [2, 3, 4] for [6, 4] and [2, 12].
 std::optional<PerAxis> common_refinement(const PerAxis& a, const PerAxis& b) {
@@ -46,9 +43,9 @@ void refine(Task& chain, const PerAxis& extents) {
 }
 
 /// Appends `second` to `first` if it reads first's results element for element.
-bool append(Task& first, Task& second) {
+bool append(Task& first, Task& second, const Schedule::MayJoin& may_join) {
   const auto extents = common_refinement(first.writes[0].extents, second.writes[0].extents);
-  if (!extents || first.expressions.size() + second.expressions.size() > kMaxExpressions) return false;
+  if (!extents || !may_join(first, second)) return false;
   const auto store_of = [&](const View& read) { return std::ranges::find(first.writes, read.buffer, &View::buffer); };
   const auto lines_up = [&](const View& read) {
     return store_of(read) == first.writes.end() || store_of(read)->refined(*extents).same_as(read.refined(*extents));
@@ -65,16 +62,14 @@ bool append(Task& first, Task& second) {
     if (const auto store = store_of(read); store != first.writes.end())
       return first.stored[store - first.writes.begin()];
     for (int i = 0; i < std::ssize(first.expressions); ++i)
-      if (first.expressions[i].opcode == Opcode::load && first.reads[first.expressions[i].operands[0]].same_as(read))
-        return i;
+      if (first.expressions[i].is_load() && first.reads[first.expressions[i].operands[0]].same_as(read)) return i;
     first.reads.push_back(read);
-    return push({Opcode::load, {static_cast<int>(first.reads.size()) - 1}});
+    return push(Expression::load(std::ssize(first.reads) - 1));
   };
   std::vector<int> moved_to;
   for (Expression expression : second.expressions) {
-    for (int k = 0; k < expression.arity(); ++k) expression.operands.at(k) = moved_to[expression.operands.at(k)];
-    moved_to.push_back(expression.opcode == Opcode::load ? load(second.reads[expression.operands[0]])
-                                                         : push(expression));
+    for (int k = 0; k < expression.arity; ++k) expression.operands.at(k) = moved_to[expression.operands.at(k)];
+    moved_to.push_back(expression.is_load() ? load(second.reads[expression.operands[0]]) : push(expression));
   }
   for (std::size_t i = 0; i < second.writes.size(); ++i) {
     first.writes.push_back(std::move(second.writes[i]));
@@ -85,7 +80,7 @@ bool append(Task& first, Task& second) {
 
 }  // namespace
 
-void Schedule::fuse_chains() {
+void Schedule::fuse_chains(const MayJoin& may_join) {
   // A chain stays open until some other task needs a result of it. Open chains never depend on
   // each other, so any of them can move down to its first reader.
   constexpr std::size_t kMaxOpen = 32;
@@ -101,7 +96,7 @@ void Schedule::fuse_chains() {
     const bool changes_state = std::ranges::any_of(task.writes, is_state);
     for (auto chain = open.begin(); chain != open.end();) {
       const bool is_needed = feeds(*chain, task);
-      if (!is_needed && task.kind == Task::chain && gather_alike(*chain, task) && append(*chain, task)) {
+      if (!is_needed && task.kind == Task::chain && gather_alike(*chain, task) && append(*chain, task, may_join)) {
         task = std::move(*chain);
         chain = open.erase(chain);
         continue;
@@ -110,7 +105,7 @@ void Schedule::fuse_chains() {
         ++chain;
         continue;
       }
-      if (is_needed && task.kind == Task::chain && append(*chain, task)) task = std::move(*chain);
+      if (is_needed && task.kind == Task::chain && append(*chain, task, may_join)) task = std::move(*chain);
       else ordered.push_back(std::move(*chain));
       chain = open.erase(chain);
     }
@@ -120,4 +115,4 @@ void Schedule::fuse_chains() {
   tasks = std::move(ordered);  // Nothing reads the chains that are still open.
 }
 
-}  // namespace legato::cpu
+}  // namespace legato

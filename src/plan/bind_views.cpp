@@ -1,6 +1,6 @@
-#include "devices/cpu/binder.hpp"
+#include "plan/view_binder.hpp"
 
-namespace legato::cpu {
+namespace legato {
 namespace {
 
 /// `data`, with its gathered axis replaced by the indices' own axes at a stride of 0.
@@ -21,21 +21,21 @@ PerAxis spread_indices(const op::Gather& op, const PerAxis& strides, std::size_t
 
 }  // namespace
 
-bool Binder::bind(const op::Reshape&) {
+bool ViewBinder::show(const op::Reshape&) {
   const PerAxis extents = output_extents();
   if (auto reshaped = input(0).reshaped(extents)) return define(std::move(*reshaped));
   return define(view_in_order(0, input(0).order_for_reshape(extents)).refined(extents));
 }
 
-bool Binder::bind(const op::Transpose& op) { return define(input(0).transposed(op.order)); }
+bool ViewBinder::show(const op::Transpose& op) { return define(input(0).transposed(op.order)); }
 
-bool Binder::bind(const op::Broadcast&) { return define(input(0).broadcast(output_extents())); }
+bool ViewBinder::show(const op::Broadcast&) { return define(input(0).broadcast(output_extents())); }
 
-bool Binder::bind(const op::Slice& op) {
+bool ViewBinder::show(const op::Slice& op) {
   return define(input(0).sliced(op.axis, op.start.value(), op.count.value(), op.step));
 }
 
-bool Binder::bind(const op::Frames& op) {
+bool ViewBinder::show(const op::Frames& op) {
   View x = view(0);
   const Index hop = op.count == 1 ? 0 : x.strides[op.axis] * op.hop.value();
   x.strides = part(x.strides, 0, op.axis).append(std::array{hop}).append(part(x.strides, op.axis, x.rank()));
@@ -43,13 +43,13 @@ bool Binder::bind(const op::Frames& op) {
   return define(x);
 }
 
-bool Binder::bind(const op::Concat& op) {
+bool ViewBinder::show(const op::Concat& op) {
   Mosaic result = input(0);
   for (std::size_t i = 1; i < node_->inputs.size(); ++i) result.append(input(i), op.axis);
   return define(std::move(result));
 }
 
-bool Binder::bind(const op::Pad& op) {
+bool ViewBinder::show(const op::Pad& op) {
   const Mosaic& x = input(0);
   const Index length = x.extents[op.axis];
   const Index before = op.before.value();
@@ -83,7 +83,8 @@ bool Binder::bind(const op::Pad& op) {
 }
 
 /// Indices that step evenly along each of their axes, as those of a sliding window do, make a view.
-bool Binder::gather_by_strides(const op::Gather& op) {
+bool ViewBinder::show(const op::Gather& op) {
+  if (source(1)->known == Value::at_run) return false;
   Elements<Index> indices(Tensor(known(source(1)).view()));
   for (Index& index : indices) index = op::checked_position(index, input(0).extents[op.axis]);
   const PerAxis& shape = input(1).extents;
@@ -102,9 +103,7 @@ bool Binder::gather_by_strides(const op::Gather& op) {
   return define(result);
 }
 
-bool Binder::bind(const op::Gather& op) {
-  if (source(1)->known != Value::at_run && gather_by_strides(op)) return true;
-  if ((input_type(1) != DType::i64 && input_type(1) != DType::i32) || input(0).pieces.empty()) return false;
+ViewBinder::Gathering ViewBinder::gathering(const op::Gather& op) {
   const View data = view(0);
   const View given = view(1);
   const PerAxis extents = output_extents();
@@ -118,19 +117,13 @@ bool Binder::bind(const op::Gather& op) {
     if (axis == op.axis) order = joined(order, axis_range(axis, axis + index_axes));
     else order.push_back(axis < op.axis ? axis : axis + index_axes - 1);
   }
-  const View to = schedule_.allocate(input_type(0), extents, order);
-  const auto encode = [=, length = data.extents[op.axis], stride = data.strides[op.axis]](const Task&,
-                                                                                          Encoder& encoder) {
-    auto loops = loops_over(order, from, indices, to);
-    const bool has_runs = !loops.empty() && loops.back().stride == std::array<Index, 3>{1, 0, 1};
-    const Index run = has_runs ? take_innermost(loops).count : 1;
-    const Loop<3> inner = take_innermost(loops);
-    encoder.step(GatherParams{encoder.address(from), encoder.address(indices), encoder.address(to),
-                              encoder.element_size(to), encoder.element_size(indices), encoder.table(loops), inner, run,
-                              length, stride});
-  };
-  schedule_.add({.reads = {data, given}, .writes = {to}, .encode = encode, .may_fail = true});
-  return define(to);
+  return {{data, given},
+          from,
+          indices,
+          schedule_.allocate(schedule_.buffer(data).dtype, extents, order),
+          order,
+          data.extents[op.axis],
+          data.strides[op.axis]};
 }
 
-}  // namespace legato::cpu
+}  // namespace legato

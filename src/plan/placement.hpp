@@ -1,8 +1,8 @@
 #pragma once
 
-#include "devices/cpu/schedule.hpp"
+#include "plan/schedule.hpp"
 
-namespace legato::cpu {
+namespace legato {
 
 struct Placement {
   Index shared_bytes = 0, strand_bytes = 0;
@@ -12,4 +12,4 @@ struct Placement {
 /// own of.
 Placement place_buffers(Schedule& schedule, int strand_region);
 
-}  // namespace legato::cpu
+}  // namespace legato

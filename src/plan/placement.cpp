@@ -1,8 +1,8 @@
-#include "devices/cpu/placement.hpp"
+#include "plan/placement.hpp"
 
 #include "plan/memory.hpp"
 
-namespace legato::cpu {
+namespace legato {
 
 Placement place_buffers(Schedule& schedule, int strand_region) {
   const std::vector<Task>& tasks = schedule.tasks;
@@ -45,4 +45,4 @@ Placement place_buffers(Schedule& schedule, int strand_region) {
   return placement;
 }
 
-}  // namespace legato::cpu
+}  // namespace legato

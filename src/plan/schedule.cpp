@@ -1,6 +1,6 @@
-#include "devices/cpu/schedule.hpp"
+#include "plan/schedule.hpp"
 
-namespace legato::cpu {
+namespace legato {
 namespace {
 
 /// Keeps the expressions that the stores need, and the reads that those need.
@@ -8,7 +8,7 @@ void remove_unused_expressions(Task& chain) {
   std::vector<bool> is_used(chain.expressions.size());
   for (const int stored : chain.stored) is_used[stored] = true;
   for (std::size_t i = is_used.size(); i-- > 0;)
-    for (int k = 0; is_used[i] && k < chain.expressions[i].arity(); ++k)
+    for (int k = 0; is_used[i] && k < chain.expressions[i].arity; ++k)
       is_used[chain.expressions[i].operands.at(k)] = true;
 
   std::vector<int> moved_to(is_used.size());
@@ -18,8 +18,8 @@ void remove_unused_expressions(Task& chain) {
     if (!is_used[i]) continue;
     moved_to[i] = static_cast<int>(kept.size());
     Expression& expression = kept.emplace_back(chain.expressions[i]);
-    for (int k = 0; k < expression.arity(); ++k) expression.operands.at(k) = moved_to[expression.operands.at(k)];
-    if (expression.opcode != Opcode::load) continue;
+    for (int k = 0; k < expression.arity; ++k) expression.operands.at(k) = moved_to[expression.operands.at(k)];
+    if (!expression.is_load()) continue;
     reads.push_back(std::move(chain.reads[expression.operands[0]]));
     expression.operands[0] = static_cast<int>(reads.size()) - 1;
   }
@@ -52,12 +52,6 @@ std::optional<View> destination(const View& written, const Task& copy) {
 
 }  // namespace
 
-int Expression::arity() const {
-  if (opcode == Opcode::load) return 0;
-  if (opcode >= Opcode::select) return 3;
-  return opcode >= Opcode::add ? 2 : 1;
-}
-
 View place_of(const Mosaic::Piece& piece, const View& whole) {
   return {whole.buffer, whole.offset + dot(piece.origin, whole.strides), piece.view.extents, whole.strides};
 }
@@ -74,15 +68,15 @@ View Schedule::allocate(DType dtype, const PerAxis& extents, const Axes& order) 
 
 View Schedule::constant(const Tensor& tensor) {
   const Address address{Regions::constants, reinterpret_cast<Index>(constants.emplace_back(tensor).data())};
-  return add_buffer({.dtype = tensor.dtype(), .address = address}, tensor.shape(), dense_strides(tensor.shape()));
+  return add_buffer({.dtype = tensor.dtype(), .address = address, .constant = static_cast<int>(constants.size()) - 1},
+                    tensor.shape(), dense_strides(tensor.shape()));
 }
 
 Tensor Schedule::elements_of(const View& walked) const {
   const Buffer& source = buffer(walked);
   Tensor tensor(source.dtype, walked.extents.vector());
-  std::byte* const no_regions = nullptr;
-  const auto* elements = Memory{&no_regions, nullptr}.at<std::byte>(source.address) +
-                         walked.offset * static_cast<Index>(size_of(source.dtype));
+  const std::byte* elements =
+      constants.at(source.constant).data() + walked.offset * static_cast<Index>(size_of(source.dtype));
   copy_elements(source.dtype, walked.extents, elements, walked.strides, tensor.data(), dense_strides(walked.extents));
   return tensor;
 }
@@ -168,4 +162,4 @@ void Schedule::forward_writes() {
   std::erase_if(tasks, [](const Task& task) { return task.writes.empty(); });
 }
 
-}  // namespace legato::cpu
+}  // namespace legato

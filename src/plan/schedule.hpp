@@ -3,10 +3,10 @@
 
 #include <functional>
 
-#include "devices/cpu/kernels/params.hpp"
 #include "plan/plan.hpp"
+#include "plan/step_data.hpp"
 
-namespace legato::cpu {
+namespace legato {
 
 class Encoder;
 
@@ -19,18 +19,25 @@ struct Buffer {
   /// products read rings.
   Index frame = 0;
   Address turn{};
+  Index lane = 0;     ///< On a parallel device, the elements that each stream has of what a call brings.
+  int constant = -1;  ///< Its place among the schedule's constants, if it is one.
 
   bool is_scratch() const { return address.region == Regions::scratch; }
+  bool is_constant() const { return address.region == Regions::constants; }
+  /// Whether it is the plan's own, and not something that each call brings.
+  bool stays_put() const { return is_scratch() || is_constant(); }
   bool is_ring() const { return frame > 0; }
   bool has_slack() const { return is_scratch() || state >= 0; }
 };
 
 /// One operation of a pointwise chain. Operands are positions in the chain; a load's is a read.
 struct Expression {
-  Opcode opcode;
+  int code = 0;  ///< The device's own number for it.
+  int arity = 0;
   std::array<int, 3> operands{};
 
-  int arity() const;
+  static Expression load(Index read) { return {.operands = {static_cast<int>(read)}}; }
+  bool is_load() const { return arity == 0; }
 };
 
 /// Tasks in a row that need nothing from the other strands of their stage, and can run beside those.
@@ -43,7 +50,12 @@ struct Strand {
 
 /// A future step. Scratch buffers are written once, before they are read.
 struct Task {
-  enum Kind : std::uint8_t { copy, chain, kernel };
+  enum Kind : std::uint8_t {
+    copy,
+    chain,
+    turn,  ///< Of the ring that it writes, by that view's offset.
+    kernel,
+  };
   Kind kind = kernel;
   std::string_view name;
   Strand strand;
@@ -85,8 +97,10 @@ class Schedule {
   void copy(const Mosaic& from, const View& to);
   View materialize(const Mosaic& from, DType dtype, const Axes& order);
 
+  /// Whether the device could run two chains as one.
+  using MayJoin = std::function<bool(const Task&, const Task&)>;
   /// Joins pointwise chains that walk the same elements in the same order.
-  void fuse_chains();
+  void fuse_chains(const MayJoin& may_join);
   /// Drops the tasks, and the parts of chains, whose results nothing reads.
   void remove_unread();
   /// Lets a task write straight to where its only reader would copy the result.
@@ -96,4 +110,4 @@ class Schedule {
 /// The part of `whole` that a piece of a mosaic stands for.
 View place_of(const Mosaic::Piece& piece, const View& whole);
 
-}  // namespace legato::cpu
+}  // namespace legato

@@ -1,7 +1,7 @@
 // Reading states, and writing what they become.
-#include "devices/cpu/binder.hpp"
+#include "plan/view_binder.hpp"
 
-namespace legato::cpu {
+namespace legato {
 namespace {
 
 struct Move {
@@ -38,36 +38,38 @@ std::optional<int> axis_of(Index slide, const StateLayout::Slot& slot) {
 
 }  // namespace
 
-void Binder::add_states(int stream) {
+void ViewBinder::add_states(int stream, Index count) {
   const int region = plan_.regions.state(stream);
+  std::vector<View>& views = states_.emplace_back();
   for (int state = 0; const StateLayout::Slot& slot : plan_.state->slots) {
     const Buffer buffer{.dtype = slot.dtype,
                         .address = {region, slot.offset},
                         .state = state++,
                         .frame = slot.ring ? slot.strides[*slot.ring] : 0,
                         .turn = {region, slot.turn}};
-    states_[stream].push_back(schedule_.add_buffer(buffer, joined({1}, slot.shape), joined({0}, slot.strides)));
+    const Index apart = count > 1 ? slot.bytes / static_cast<Index>(size_of(slot.dtype)) : 0;
+    views.push_back(schedule_.add_buffer(buffer, joined({count}, slot.shape), joined({apart}, slot.strides)));
   }
 }
 
-bool Binder::bind(const op::Input& op) {
+bool ViewBinder::show(const op::Input& op) {
   const PerAxis extents = output_extents();
   if (!op.is_state)
     return define(schedule_.add_buffer({.dtype = op.type.dtype, .address = {Regions::input(op.index)}}, extents,
                                        dense_strides(extents)));
   Mosaic all = states_[0][op.index];
-  for (std::size_t stream = 1; stream < states_.size(); ++stream) all.append(states_[stream][op.index], 0);
+  for (std::size_t group = 1; group < states_.size(); ++group) all.append(states_[group][op.index], 0);
   return define(std::move(all));
 }
 
-View Binder::next_state(int stream, int state) const {
-  View view = states_[stream][state];
-  view.extents = joined({1}, plan_.next_state->slots[state].shape);
+View ViewBinder::next_state(int group, int state) const {
+  View view = states_[group][state];
+  view.extents = joined({view.extents[0]}, plan_.next_state->slots[state].shape);
   return view;
 }
 
 /// Puts what is appended to a state in its spare room at once, so that the longer state needs no copy.
-void Binder::grow_in_place(Mosaic& value, int state) {
+void ViewBinder::grow_in_place(Mosaic& value, int state) {
   const View& old = states_[0][state];
   const View target = next_state(0, state);
   const auto stays = [&](const Mosaic::Piece& piece) { return piece.view.same_as(place_of(piece, target)); };
@@ -80,15 +82,16 @@ void Binder::grow_in_place(Mosaic& value, int state) {
   value = target;
 }
 
-void Binder::write_states(int stream) {
+void ViewBinder::write_states(int group) {
   schedule_.name = kStatesTask;
   std::vector<Move> carried;  // From a state.
   std::vector<Move> fresh;
   std::vector<std::pair<View, Index>> turns;
   for (int state = 0; state < std::ssize(graph_.next_states); ++state) {
-    const View target = next_state(stream, state);
+    const View target = next_state(group, state);
+    const Index streams = target.extents[0];
     std::vector<Move> moves;
-    for (const Mosaic::Piece& piece : values_[graph_.next_states[state]->id].sliced(0, stream, 1).pieces)
+    for (const Mosaic::Piece& piece : values_[graph_.next_states[state]->id].sliced(0, group * streams, streams).pieces)
       moves.push_back({piece.view, place_of(piece, target)});
 
     const auto [slide, sliding] = commonest_slide(moves);
@@ -104,18 +107,14 @@ void Binder::write_states(int stream) {
   std::vector<Move> direct;
   for (const Move& move : carried) {
     const auto is_spoiled = [&](const Move& other) {
-      return move.overwrites(other) && (&other != &move || !move.is_shift());
+      return move.overwrites(other) && (&other != &move || !move.is_shift() || style_ == parallel);
     };
     const bool has_ring = schedule_.buffer(move.from).is_ring() || schedule_.buffer(move.to).is_ring();
     if (!has_ring && std::ranges::none_of(carried, is_spoiled)) direct.push_back(move);
     else fresh.push_back({schedule_.materialize(move.from, schedule_.buffer(move.to).dtype, move.to.order()), move.to});
   }
-  for (const auto& [ring, by] : turns) {
-    const TurnParams params{schedule_.buffer(ring).turn, by, schedule_.buffer(ring).size};
-    schedule_.add(
-        {.writes = {View{ring.buffer}}, .encode = [params](const Task&, Encoder& encoder) { encoder.step(params); }});
-  }
+  for (const auto& [ring, by] : turns) schedule_.add({.kind = Task::turn, .writes = {View{ring.buffer, by}}});
   for (const Move& move : joined(direct, fresh)) schedule_.copy(move.from, move.to);
 }
 
-}  // namespace legato::cpu
+}  // namespace legato

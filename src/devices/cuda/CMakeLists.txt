@@ -1,0 +1,50 @@
+# All of the device that needs no CUDA. The tests put an emulated GPU under it.
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_library(legato_gpu OBJECT EXCLUDE_FROM_ALL ${sources})
+target_link_libraries(legato_gpu PUBLIC legato::device deps::highway legato_warnings)
+
+if(NOT LEGATO_CUDA)
+  return()
+endif()
+
+include(CheckLanguage)
+check_language(CUDA)
+find_package(CUDAToolkit 12.0 QUIET)
+set(CUDNN_ROOT "" CACHE PATH "Where cuDNN's include/ and lib/ are, if not with the toolkit")
+find_path(CUDNN_INCLUDE_DIR cudnn_graph.h HINTS "${CUDNN_ROOT}/include" ${CUDAToolkit_INCLUDE_DIRS})  # From cuDNN 9 on.
+find_library(CUDNN_LIBRARY NAMES cudnn libcudnn.so.9 HINTS "${CUDNN_ROOT}/lib" "${CUDAToolkit_LIBRARY_DIR}")
+if(NOT (CMAKE_CUDA_COMPILER AND TARGET CUDA::cublasLt AND CUDNN_INCLUDE_DIR AND CUDNN_LIBRARY))
+  set(lack "The cuda device needs nvcc and cuBLASLt from CUDA 12 or later, and cuDNN 9")
+  if(NOT LEGATO_CUDA STREQUAL AUTO)
+    message(FATAL_ERROR "${lack}.")
+  endif()
+  message(STATUS "${lack}, so it is left out.")
+  return()
+endif()
+
+# The driver compiles the virtual one for any other GPU from Ampere on.
+if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
+  set(CMAKE_CUDA_ARCHITECTURES 80 90-real)
+endif()
+enable_language(CUDA)
+set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)  # CMake knows it only from 3.25.2 on.
+set(CMAKE_CUDA_EXTENSIONS OFF)
+
+add_library(legato_cuda MODULE nvidia/blas.cpp nvidia/dnn.cpp nvidia/runtime.cpp)
+add_library(legato_cuda_kernels OBJECT nvidia/launch.cu)
+target_include_directories(legato_cuda_kernels PRIVATE $<TARGET_PROPERTY:legato_gpu,INCLUDE_DIRECTORIES>)
+target_compile_options(legato_cuda_kernels PRIVATE --expt-relaxed-constexpr --threads=0 -lineinfo
+                       --diag-suppress=128)  # In fmt.
+set_target_properties(legato_cuda_kernels PROPERTIES CUDA_STANDARD 20 CUDA_VISIBILITY_PRESET hidden EXPORT_COMPILE_COMMANDS OFF)
+
+target_include_directories(legato_cuda SYSTEM PRIVATE "${CUDNN_INCLUDE_DIR}")
+target_link_libraries(legato_cuda PRIVATE legato_gpu legato_cuda_kernels CUDA::cudart_static CUDA::cublasLt "${CUDNN_LIBRARY}")
+set_target_properties(legato_cuda PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON LINKER_LANGUAGE CXX)
+
+# Where registry.cpp looks: one place for programs, and one for the Python module.
+if(SKBUILD)
+  install(TARGETS legato_cuda LIBRARY DESTINATION legato/plugins)
+  install(TARGETS legato_cuda LIBRARY DESTINATION "${SKBUILD_DATA_DIR}/lib/legato")
+else()
+  install(TARGETS legato_cuda LIBRARY DESTINATION lib/legato)
+endif()
