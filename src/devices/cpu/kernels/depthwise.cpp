@@ -1,3 +1,6 @@
+#include <algorithm>
+#include <bit>
+
 #include "devices/cpu/kernels/epilogue.hpp"
 
 HWY_BEFORE_NAMESPACE();
@@ -28,6 +31,87 @@ HWY_INLINE void add_segment(Tile<kStrip, 1>& tile, const float* weights, Index w
   }
 }
 
+/// Adds the addend to one row of a strip, activates it and stores it.
+template <int kStrip>
+HWY_INLINE void finish_row(Tile<kStrip, 1>& tile, const DepthwiseParams& p, const Strip& strip, Index row, Index c,
+                           const float* slope) {
+  const Index outputs = p.across.count - strip.column;
+  if (p.epilogue.addend.region != 0) {
+    const float* addend = strip.addend + row * p.down.addend_stride + strip.column * p.across.addend_stride + c;
+    tile.each([&](V& sum, int r, int) LEGATO_INLINE {
+      if (r < outputs) sum = hn::Add(sum, hn::LoadU(d, addend + r * p.across.addend_stride));
+    });
+  }
+  activate(tile, p.epilogue, slope ? slope + c : nullptr);
+  const Index stride = p.across.y_stride;
+  float* y = strip.y + row * p.down.y_stride + strip.column * stride + c;
+  const Index lanes = p.channels - c;
+  if (outputs >= kStrip && lanes >= kLanes) {
+    tile.each([&](V sum, int, int) LEGATO_INLINE { hn::StoreU(sum, d, std::exchange(y, opaque(y + stride))); });
+  } else {
+    tile.each([&](V sum, int r, int) LEGATO_INLINE {
+      if (r < outputs) store_first(sum, y + r * stride, lanes);
+    });
+  }
+}
+
+/// A square window with one step both ways is unrolled whole, and two rows of outputs share their loads.
+template <int kStrip, int kSize, int kStep>
+void compute_square_strip(const DepthwiseParams& p, const Memory& memory, const Strip& strip, Range vectors) {
+  constexpr int kRows = kRegisters >= 32 ? 2 : 1;
+  constexpr int kColumns = (kStrip - 1) * kStep + kSize;
+  const float* bias = memory.at(p.epilogue.bias);
+  const float* slope = memory.at(p.epilogue.slope);
+  const Index left = strip.column * kStep - p.across.before;
+  const Index x_stride = p.across.x_stride;
+  // A bit for each column that is not padding.
+  const auto below = [&](Index end) { return (std::uint32_t{1} << std::clamp<Index>(end - left, 0, kColumns)) - 1; };
+  const std::uint32_t inside = below(p.across.length) & ~below(0);
+
+  const auto compute = [&](auto is_inside) LEGATO_INLINE {
+    for (Index row = strip.rows.begin; row < strip.rows.end; row += kRows) {
+      for (Index c = vectors.begin * kLanes; c < vectors.end * kLanes; c += kLanes) {
+        const Index panel = c / kPanelWidth * kPanelWidth;
+        const Index width = HWY_MIN(kPanelWidth, (p.channels - panel + kLanes - 1) / kLanes * kLanes);
+        const float* weights = memory.at(p.weights) + panel * kSize * kSize + (c - panel);
+        const V start = bias ? hn::LoadU(d, bias + c) : hn::Zero(d);
+        Tile<kStrip, 1> tiles[kRows];
+        HWY_UNROLL(2)
+        for (auto& tile : tiles) tile.each([&](V& sum, int, int) LEGATO_INLINE { sum = start; });
+        const Index top = row * kStep - p.down.before;
+        V taps[kSize][kSize];
+        HWY_UNROLL(8)
+        for (int line = 0; line < (kRows - 1) * kStep + kSize; ++line) {
+          HWY_UNROLL(8)
+          for (int t = 0; line < kSize && t < kSize; ++t)
+            taps[line][t] = hn::LoadU(d, std::exchange(weights, opaque(weights + width)));
+          if (HWY_UNLIKELY(static_cast<std::uint64_t>(top + line) >= static_cast<std::uint64_t>(p.down.length)))
+            continue;
+          const float* x = strip.x + (top + line) * p.down.x_stride + left * x_stride + c;
+          HWY_UNROLL(32)
+          for (int i = 0; i < kColumns; ++i, x = opaque(x + x_stride)) {
+            const V value = held(is_inside || (inside >> i & 1) != 0 ? hn::LoadU(d, x) : hn::Zero(d));
+            HWY_UNROLL(2)
+            for (int own = 0; own < kRows; ++own) {
+              const int down = line - own * kStep;
+              tiles[own].each([&](V& sum, int r, int) LEGATO_INLINE {
+                const int across = i - r * kStep;
+                if (down >= 0 && down < kSize && across >= 0 && across < kSize)
+                  sum = hn::MulAdd(value, taps[down][across], sum);
+              });
+            }
+          }
+        }
+        HWY_UNROLL(2)
+        for (int own = 0; own < kRows; ++own)
+          if (row + own < strip.rows.end) finish_row(tiles[own], p, strip, row + own, c, slope);
+      }
+    }
+  };
+  if (std::popcount(inside) == kColumns) compute(std::true_type());
+  else compute(std::false_type());
+}
+
 template <bool kIsMax, int kStrip, int kSegment, int kStep>
 void compute_strip(const DepthwiseParams& p, const Memory& memory, const Strip& strip, Range vectors) {
   const DepthwiseParams::Axis& down = p.down;
@@ -37,7 +121,6 @@ void compute_strip(const DepthwiseParams& p, const Memory& memory, const Strip& 
   const V padding = hn::Set(d, kIsMax ? -kInfinity : 0);
   const Index left = strip.column * kStep - across.before;
   const bool is_inside = left >= 0 && left + (kStrip - 1) * kStep + across.size <= across.length;
-  const Index outputs = across.count - strip.column;
 
   for (Index c = vectors.begin * kLanes; c < vectors.end * kLanes; c += kLanes) {
     const Index panel = c / kPanelWidth * kPanelWidth;
@@ -69,23 +152,7 @@ void compute_strip(const DepthwiseParams& p, const Memory& memory, const Strip& 
         }
       }
 
-      if (p.epilogue.addend.region != 0) {
-        const float* addend = strip.addend + row * down.addend_stride + strip.column * across.addend_stride + c;
-        tile.each([&](V& sum, int r, int) LEGATO_INLINE {
-          if (r < outputs) sum = hn::Add(sum, hn::LoadU(d, addend + r * across.addend_stride));
-        });
-      }
-      activate(tile, p.epilogue, slope ? slope + c : nullptr);
-      float* y = strip.y + row * down.y_stride + strip.column * across.y_stride + c;
-      const Index lanes = p.channels - c;
-      if (outputs >= kStrip && lanes >= kLanes) {
-        tile.each([&](V sum, int, int)
-                      LEGATO_INLINE { hn::StoreU(sum, d, std::exchange(y, opaque(y + across.y_stride))); });
-      } else {
-        tile.each([&](V sum, int r, int) LEGATO_INLINE {
-          if (r < outputs) store_first(sum, y + r * across.y_stride, lanes);
-        });
-      }
+      finish_row(tile, p, strip, row, c, slope);
     }
   }
 }
@@ -111,10 +178,24 @@ constexpr auto by_segment() {
 constexpr std::array kFunctions{by_segment<false, 1>(), by_segment<false, 2>(), by_segment<true, 1>(),
                                 by_segment<true, 2>()};
 
+template <int kSize, int kStep>
+constexpr std::array<StripFunction, 3> kSquare{compute_square_strip<DepthwiseParams::kStrips[0], kSize, kStep>,
+                                               compute_square_strip<DepthwiseParams::kStrips[1], kSize, kStep>,
+                                               compute_square_strip<DepthwiseParams::kStrips[2], kSize, kStep>};
+
+StripFunction choose(const DepthwiseParams& p) {
+  const bool is_max = p.weights.offset == 0;
+  if (!is_max && p.down.size == p.across.size && p.down.step == p.across.step && p.down.dilation == 1) {
+    if (p.down.size == 3) return (p.down.step == 1 ? kSquare<3, 1> : kSquare<3, 2>)[p.strip];
+    if (p.down.size == 5) return (p.down.step == 1 ? kSquare<5, 1> : kSquare<5, 2>)[p.strip];
+  }
+  return kFunctions[(is_max ? 2 : 0) + p.across.step - 1][p.segment][p.strip];
+}
+
 }  // namespace
 
 void run(const DepthwiseParams& p, const Memory& memory) {
-  const StripFunction compute = kFunctions[(memory.at(p.weights) ? 0 : 2) + p.across.step - 1][p.segment][p.strip];
+  const StripFunction compute = choose(p);
   for_each_share(
       memory, memory[p.strips], (p.channels + kLanes - 1) / kLanes,
       [&](const Odometer<5>& at, Range vectors) LEGATO_INLINE {
