@@ -240,7 +240,7 @@ Bands::Bands(const Graph& graph, const BoundGraph& bound, const Lowering& loweri
   Search search(graph, bound, lowering);
   const auto own = static_cast<double>(lowering.machine.own_cache);
   for (const Fit fit :
-       {Fit{0.6 * own, 1}, Fit{1.5 * own, 0.5}, Fit{static_cast<double>(lowering.machine.shared_cache) / 4, 0.3}}) {
+       {Fit{0.45 * own, 1}, Fit{1.5 * own, 0.5}, Fit{static_cast<double>(lowering.machine.shared_cache) / 4, 0.3}}) {
     for (const BoundNode& node : bound.nodes() | std::views::reverse) {
       auto chain = lowering.epilogues.has_taken(node.node)
                        ? std::nullopt
