@@ -1,8 +1,8 @@
 // The GPU of the plug-in `emulated_cuda`, which runs all of the cuda device but nvidia/ on the host. It is strict where
 // a real one is: the host faults on its addresses, fresh memory holds NaN, and nothing runs before `finish`. The
 // libraries' steps follow their manuals' formulas, and share no code with the kernels that stand in for them.
+#include <atomic>
 #include <cstring>
-#include <mutex>
 
 #include "devices/cuda/gpu.hpp"
 #include "devices/cuda/kernels/chain.hpp"
@@ -13,6 +13,8 @@ namespace legato::cuda {
 namespace {
 
 constexpr int kPoison = 0xff;
+
+std::atomic<Index> last_graph_nodes;
 
 bool is_emulated(const void* address) { return reachable(address) != address; }
 
@@ -136,6 +138,7 @@ class EmulatedQueue final : public Queue {
   Enqueue record(const Enqueue& enqueue) override {
     auto earlier = std::exchange(waiting_, {});
     enqueue();
+    last_graph_nodes = std::ssize(waiting_);
     return
         [this, graph = std::exchange(waiting_, std::move(earlier))] { waiting_ = joined(std::move(waiting_), graph); };
   }
@@ -181,6 +184,8 @@ class EmulatedGpu final : public Gpu {
 };
 
 }  // namespace
+
+extern "C" [[gnu::visibility("default")]] Index nodes_of_last_graph() { return last_graph_nodes; }
 
 std::shared_ptr<const Gpu> open_gpu(int number) {
   require(number < 2, "there is no GPU {}; this machine has 2", number);

@@ -4,6 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import legato
 import numpy as np
 import pytest
 from harness import Net
@@ -29,6 +30,17 @@ def test_a_sound_model_passes_with_its_open_axes_sized(check):
     result = check(net.model(y, shapes={"x0": [None, 2, None]}))
     assert (result.returncode, result.stderr) == (0, "")
     assert 0 < errors(result)["y"] < 1e-5
+
+
+def test_a_precision_is_checked_against_f32(check):
+    net = Net()
+    model = net.model(net.MatMul(net.input(64, 64), net.random(64, 64), outputs=["y"]))
+    assert "device 'cpu' has no precision 'f16'" in check(model, "--precision", "f16").stderr
+    if "emulated_cuda" not in legato.devices():
+        pytest.skip("scripts/test builds the emulated GPU")
+    result = check(model, "--device", "emulated_cuda", "--precision", "f16", "--tolerance", "1e-2")
+    assert result.returncode == 0
+    assert 1e-4 < errors(result)["y"] < 1e-3
 
 
 def test_the_first_node_to_diverge_is_named(check, tmp_path):

@@ -2,6 +2,7 @@
 
 import ctypes.util
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import legato
 import numpy as np
@@ -111,6 +112,19 @@ def test_wrong_options(gpu, options, message):
 
 def test_a_network_of_library_steps_and_kernels():
     check(*image_net(), terms=2048)
+
+
+@pytest.mark.parametrize("precision", ["f32", "f16"])
+def test_a_run_is_one_graph_with_few_nodes(precision):
+    if "emulated_cuda" not in GPUS:
+        pytest.skip("only the emulation counts them")
+    net, y = image_net()
+    program = legato.compile(net.model(y), "emulated_cuda", precision=precision)
+    for _ in range(2):
+        program.run(net.feeds)
+    plugin = ctypes.CDLL(Path(__file__).parents[1] / "build" / "plugins" / "liblegato_emulated_cuda.so")
+    # The call's table; an unfolding and five more steps of images; a norm; a product; attention in three; the output.
+    assert plugin.nodes_of_last_graph() == 13
 
 
 @pytest.mark.parametrize("options", [{"libraries": "never"}, {"gpu": 1}], ids=["by choice", "when they refuse"])

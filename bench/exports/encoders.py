@@ -11,7 +11,15 @@ def _outputs(model: torch.nn.Module, *inputs: torch.Tensor) -> Tensors:
 
 
 def bert(repository: str, revision: str) -> Exportable:
-    model = transformers.BertModel.from_pretrained(repository, revision=revision)
+    return _with_bert_inputs(transformers.BertModel.from_pretrained(repository, revision=revision))
+
+
+def seeded_bert() -> Exportable:
+    torch.manual_seed(0)
+    return _with_bert_inputs(transformers.BertModel(transformers.BertConfig()))
+
+
+def _with_bert_inputs(model: torch.nn.Module) -> Exportable:
     inputs = {
         name: (torch.ones(2, 16, dtype=torch.int64), {0: "batch", 1: "tokens"})
         for name in ("input_ids", "attention_mask", "token_type_ids")

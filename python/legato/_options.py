@@ -31,6 +31,7 @@ class Options(TypedDict, total=False):
     threads: int | None
     """The most that one call may use."""
     precision: str
+    """Any but the default, "f32", must be one that the device has."""
     shapes: Mapping[str, Sequence[int | None]] | None
     """Fixes open axes; None leaves one open."""
     constants: Mapping[str, ArrayLike] | None

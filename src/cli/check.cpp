@@ -49,6 +49,7 @@ double error_of(const Tensor& actual, const Tensor& expected) {
 
 Options for_reference(Options options) {
   options.device = "reference";
+  options.precision = "f32";
   return options;
 }
 

@@ -29,6 +29,7 @@ void add_model(CLI::App& verb, ModelArguments& model, const std::string& default
   };
   model.state = {default_state};
   add("--device", "NAME", model.device, "Where to run, such as cpu (the default) or reference");
+  add("--precision", "NAME", model.precision, "f32 (the default), or another that the device has");
   add("--threads", "N", model.threads, "The most threads to use (default: chosen from the work)")
       ->check(between(0, 4096));
   add("--shape", "NAME=1,576", model.shapes, "Fix an input's shape; repeatable");

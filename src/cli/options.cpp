@@ -58,7 +58,7 @@ Tensor shaped_for(const Port& input, const Tensor& scalar) {
 }
 
 Options options_for(const Model& model, const ModelArguments& arguments) {
-  Options options{.device = arguments.device, .threads = arguments.threads};
+  Options options{.device = arguments.device, .threads = arguments.threads, .precision = arguments.precision};
   for (const std::string& text : arguments.shapes) {
     const Assignment shape("--shape", "NAME=SIZE,SIZE,...", text);
     options.shapes[shape.name()] = shape_of(shape);

@@ -11,6 +11,7 @@ namespace legato::cli {
 struct ModelArguments {
   std::string path;
   std::string device = "cpu";
+  std::string precision = "f32";
   int threads = 0;
   std::vector<std::string> shapes;     ///< NAME=1,576
   std::vector<std::string> constants;  ///< NAME=VALUE

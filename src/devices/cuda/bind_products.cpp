@@ -132,7 +132,7 @@ View Binder::multiply_by_library(const Mosaic& left, const Mosaic& right, const 
     const auto fits = [&](const View& view) { return as_matrix(view.broadcast(full), roles.batch, rows).has_value(); };
     if (value.is_whole() && fits(value.pieces[0].view)) {
       const View& own = value.pieces[0].view;
-      if (schedule_.buffer(own).is_scratch() && schedule_.buffer(own).dtype == dtype) return own.broadcast(full);
+      if (is_ready(own, dtype)) return own.broadcast(full);
       if (fits(View::dense(0, own.extents, own.order()))) return arranged(own, own.order(), dtype).broadcast(full);
     }
     if (fits(View::dense(0, value.extents, roles.order())))

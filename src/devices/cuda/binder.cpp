@@ -28,11 +28,16 @@ bool Binder::bind_kernel(const Op& op) {
   return true;
 }
 
+bool Binder::is_ready(const View& view, DType dtype) const {
+  const Buffer& buffer = schedule_.buffer(view);
+  return buffer.stays_put() && buffer.constant < 0 && buffer.dtype == dtype;
+}
+
 View Binder::arranged(const Mosaic& value, const Axes& order, DType dtype) {
   if (!value.is_whole()) return schedule_.materialize(value, dtype, order);
   const View& from = value.pieces[0].view;
   const Buffer buffer = schedule_.buffer(from);
-  if (buffer.is_scratch() && buffer.dtype == dtype && from.transposed(order).is_dense()) return from;
+  if (is_ready(from, dtype) && from.transposed(order).is_dense()) return from;
   for (auto [made, end] = arrangements_.equal_range(from.buffer); made != end; ++made) {
     const Arrangement& old = made->second;
     if (old.from.same_as(from) && old.order == order && old.dtype == dtype) return old.to;

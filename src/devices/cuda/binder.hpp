@@ -53,6 +53,8 @@ class Binder final : public ViewBinder {
   void bind_rescaling(const op::AlongAxes& op, const Instruction& instruction);
   void bind_lines(const op::AlongAxes& op, LinesParams params);
 
+  /// Whether its elements are on the GPU already, stay put, and have that type.
+  bool is_ready(const View& view, DType dtype) const;
   /// A dense copy in some order and type, which stays put. It is made at most once, and a constant's is made now.
   View arranged(const Mosaic& value, const Axes& order, DType dtype);
   /// What the libraries read and write for the current node.

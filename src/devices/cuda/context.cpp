@@ -1,24 +1,31 @@
 #include "devices/cuda/context.hpp"
 
-#include <hwy/base.h>
-
-#include "plan/memory.hpp"
+#include "devices/cuda/chains.hpp"
 
 namespace legato::cuda {
 namespace {
 
-/// Refuses a weight that would become infinite.
-Tensor narrowed(const Tensor& wide, DType dtype) {
-  if (wide.dtype() != DType::f32 || dtype != DType::f16) return wide.cast(dtype);
+void require_fit_for_f16(std::span<const float> weights) {
   constexpr float kOverflow = 65520;
-  Tensor result(dtype, wide.shape());
-  const auto narrow = [](float weight) {
-    require(!(std::abs(weight) >= kOverflow) || std::isinf(weight), "the weight {} is too large for f16; use bf16",
-            weight);
-    return hwy::F16FromF32(weight);
+  const auto found =
+      std::ranges::find_if(weights, [](float weight) { return std::abs(weight) >= kOverflow && !std::isinf(weight); });
+  if (found != weights.end()) fail("the weight {} is too large for f16; use bf16", *found);
+}
+
+/// The GPU rearranges and narrows large weights many times sooner than the host would.
+void rearrange(Queue& queue, const std::byte* from, DType from_type, View view, std::byte* to, DType dtype) {
+  Schedule schedule;
+  const auto buffer = [&](const std::byte* address, DType own) {
+    return schedule.add_buffer({own, 0, {Regions::constants, reinterpret_cast<Index>(address)}}, view.extents,
+                               dense_strides(view.extents));
   };
-  std::ranges::transform(wide.as<float>(), reinterpret_cast<hwy::float16_t*>(result.data()), narrow);
-  return result;
+  view.buffer = buffer(from, from_type).buffer;
+  schedule.copy(view, buffer(to, dtype));
+  StepList list;
+  Encoder encoder(list, schedule);
+  Chains().encode(schedule.tasks.front(), schedule, encoder);
+  queue.launch(ChainParams::id, &list.params_of<ChainParams>(0), {});
+  queue.finish();
 }
 
 }  // namespace
@@ -33,13 +40,20 @@ std::shared_ptr<std::byte> Context::upload(const Tensor& constant, const View& v
       uploads_[{constant.data(), constant.dtype(), dtype, view.offset, view.extents.vector(), view.strides.vector()}];
   if (auto bytes = known.lock()) return bytes;
 
-  const bool is_whole = view.is_dense() && view.size() == constant.size();
-  const Tensor elements = narrowed(
-      is_whole ? constant : strided_copy(constant, view.extents.vector(), view.strides.vector(), view.offset), dtype);
+  // Only the part that the view spans goes there.
+  const auto [low, high] = view.range();
+  const auto element_size = static_cast<Index>(size_of(constant.dtype()));
+  if (constant.dtype() == DType::f32 && dtype == DType::f16)
+    require_fit_for_f16(constant.as<float>().subspan(low, high + 1 - low));
+  std::shared_ptr<std::byte> remote = gpu->allocate((high + 1 - low) * element_size);
+  gpu->copy(remote.get(), constant.data() + low * element_size, (high + 1 - low) * element_size);
+  if (!view.is_dense() || dtype != constant.dtype()) {
+    const auto plain = std::exchange(remote, gpu->allocate(view.size() * static_cast<Index>(size_of(dtype))));
+    const View shifted{0, view.offset - low, view.extents, view.strides};
+    at_desk([&](Desk& desk) { rearrange(*desk.queue, plain.get(), constant.dtype(), shifted, remote.get(), dtype); });
+  }
   // Holding the constant keeps its address from meaning another.
-  const auto size = static_cast<Index>(elements.bytes());
-  const auto owner = std::make_shared<std::pair<Tensor, std::shared_ptr<std::byte>>>(constant, gpu->allocate(size));
-  gpu->copy(owner->second.get(), elements.data(), size);
+  const auto owner = std::make_shared<std::pair<Tensor, std::shared_ptr<std::byte>>>(constant, std::move(remote));
   std::shared_ptr<std::byte> bytes(owner, owner->second.get());
   known = bytes;
   return bytes;
