@@ -99,7 +99,10 @@ def test_without_a_driver_it_is_an_error():
     [
         ({"device_options": {"gpu": 999}}, "there is no GPU 999; this machine has"),
         ({"device_options": {"gpu": "first"}}, "the option 'gpu' is a number from 0 up, not 'first'"),
-        ({"device_options": {"libraries": "on"}}, "the option 'libraries' is one of auto, always, never, not 'on'"),
+        (
+            {"device_options": {"libraries": "on"}},
+            "the option 'libraries' is one of auto, always, never, insist, not 'on'",
+        ),
         ({"device_options": {"host": "off"}}, r"node 'rank' \(TopK\): it would run on the host"),
         ({"precision": "int4"}, "has no precision 'int4'; it has f32, tf32, f16, bf16"),
     ],
@@ -123,8 +126,8 @@ def test_a_run_is_one_graph_with_few_nodes(precision):
     for _ in range(2):
         program.run(net.feeds)
     plugin = ctypes.CDLL(Path(__file__).parents[1] / "build" / "plugins" / "liblegato_emulated_cuda.so")
-    # The call's table; an unfolding and five more steps of images; a norm; a product; attention in three; the output.
-    assert plugin.nodes_of_last_graph() == 13
+    # The call's table, six steps on images, the norm, a product, two copies of heads, attention in three, two copies.
+    assert plugin.nodes_of_last_graph() == 16
 
 
 @pytest.mark.parametrize("options", [{"libraries": "never"}, {"gpu": 1}], ids=["by choice", "when they refuse"])
@@ -141,9 +144,29 @@ def test_kernels_stand_in_for_the_libraries(gpu, options):
 )
 def test_precisions(gpu, precision, least, most):
     net, y = image_net()
-    result = legato.compile(net.model(y), gpu, precision=precision).run(net.feeds)[y]
+    program = legato.compile(net.model(y), gpu, precision=precision, device_options={"libraries": "insist"})
+    result, again = (program.run(net.feeds)[y] for _ in range(2))
+    np.testing.assert_array_equal(again, result)
     assert result.dtype == np.float32
     assert least <= relative_error(result, legato.compile(net.model(y), "reference").run(net.feeds)[y]) <= most
+
+
+@pytest.mark.parametrize("precision", ["f16", "bf16"])
+@pytest.mark.parametrize("is_constant", [False, True])
+def test_a_mask_is_not_narrowed(gpu, precision, is_constant):
+    net, lowest = Net(), np.finfo(np.float32).min
+    mask = np.full(64, lowest) if is_constant else net.feed(np.where(np.tri(64, k=-1), np.float32(0), lowest))
+    model = net.model(net.Softmax(net.Add(net.MatMul(net.input(64, 16), net.input(16, 64)), mask), outputs=["y"]))
+    expected = legato.compile(model, "reference").run(net.feeds)["y"]
+    narrow = legato.compile(model, gpu, precision=precision).run(net.feeds)["y"]
+    assert relative_error(narrow, expected) < 2e-2
+
+
+def test_a_spectrum_is_not_narrowed(gpu):
+    net = Net()
+    model = net.model(net.DFT(net.input(40, 512, 1, low=0, high=300)))
+    expected = legato.compile(model, "reference").run(net.feeds)
+    assert_close(legato.compile(model, gpu, precision="f16").run(net.feeds), expected, 512)
 
 
 def test_a_weight_is_never_clipped(gpu):
@@ -180,9 +203,9 @@ def test_a_snapshot_moves_a_live_stream(gpu):
             assert_close(wanderer.run(feeds), settled.run(feeds), 4096)
 
 
-@pytest.mark.parametrize("count", [3, 2100])
+@pytest.mark.parametrize("count", [3, 32771], ids=["one group", "two"])
 def test_a_failure_leaves_every_state(gpu, count):
-    net, model, state = recurrent_net(8)
+    net, model, state = recurrent_net(2)
     program = legato.compile(model, gpu, state=state)
     streams = [program.stream() for _ in range(count)]
     for _ in range(3):

@@ -76,7 +76,8 @@ def test_damage_gives_an_error_or_a_model_that_runs():
             net.rng.integers(8) if net.rng.random() < 0.5 else net.rng.integers(256)
         )
         try:
-            legato.compile(damaged).run(list(net.feeds.values()))
+            # A new thread cannot report that its own data finds no room under the limit.
+            legato.compile(damaged, threads=1).run(list(net.feeds.values()))
         except legato.Error:
             refused += 1
     assert 500 < refused < 3000

@@ -146,6 +146,35 @@ def test_weights_with_structure_are_not_crossed():
     assert np.array_equal(legato.compile(net.model(y), device_options=EAGER).run(net.feeds)[y], net.feeds[x][:, ::-1])
 
 
+@pytest.mark.parametrize(
+    "unweighted", [np.s_[7, :], np.s_[7, 1:], np.s_[1:, 1:20]], ids=["row", "most of one", "columns"]
+)
+def test_a_huge_input_does_not_reach_results_that_give_it_no_weight(unweighted):
+    net = Net()
+    x, weights = net.random(64, 384), net.random(384, 384)
+    x[:, 7], weights[unweighted] = 1e24, 0
+    y = net.MatMul(net.feed(x), weights)
+    got = legato.compile(net.model(y), device_options=EAGER).run(net.feeds)[y]
+    np.testing.assert_allclose(got[:, 1:20], x.astype(float) @ weights[:, 1:20], atol=1e-4)
+
+
+@pytest.mark.parametrize("algorithms", ["fastest", "eager"])
+@pytest.mark.parametrize("rows", range(3, 12))
+def test_bands_whose_overlaps_cover_an_axis_only_in_the_middle(rows, algorithms):
+    net, (channels, columns) = Net(), (256, 48) if algorithms == "fastest" else (8, 6)
+    tokens = net.Transpose(net.MatMul(net.input(1, rows * columns, 16), net.random(16, channels)), perm=[0, 2, 1])
+    y = net.Conv(net.Reshape(tokens, [1, channels, rows, columns]), net.random(4, channels, 3, 3), pads=[1] * 4)
+    got = legato.compile(net.model(y), device_options={"algorithms": algorithms}).run(net.feeds)
+    assert_close(got, legato.compile(net.model(y), "reference").run(net.feeds), 4096)
+
+
+def test_a_request_takes_a_buffer():
+    net = Net()
+    y = net.Neg(net.input(3))
+    request = legato.compile(net.model(y)).run_async([memoryview(net.feeds["x0"])])
+    assert np.array_equal(request.result()[y], -net.feeds["x0"])
+
+
 def test_large_convolutions_take_winograds_form_unless_asked_not_to():
     net = Net()
     model = net.model(residual_block(net))

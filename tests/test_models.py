@@ -7,7 +7,7 @@ from pathlib import Path
 import legato
 import numpy as np
 import pytest
-from harness import BACKENDS, compile_for
+from harness import BACKENDS, GPUS, compile_for
 
 from bench.catalog import MODELS, SMALL_KINDS, relative_error
 from bench.oracle import Oracle, run_joined
@@ -45,10 +45,11 @@ def test_states_are_found(name):
     assert legato.load(MODELS[name].locate(FOLDER)).find_state() == MODELS[name].state
 
 
+@pytest.mark.parametrize("device", ["cpu", *GPUS])
 @pytest.mark.parametrize("name", [name for name in SMALL if MODELS[name].state])
-def test_streams_in_one_call_match_streams_alone(name):
+def test_streams_in_one_call_match_streams_alone(name, device):
     entry, rng = MODELS[name], np.random.default_rng(1)
-    program = legato.compile(entry.locate(FOLDER), state=entry.state)
+    program = legato.compile(entry.locate(FOLDER), device, state=entry.state)
     together, alone = ([program.stream() for _ in range(11)] for _ in range(2))
     for _ in range(3):
         calls = [entry.feeds(rng) for _ in alone]

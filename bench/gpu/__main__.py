@@ -57,7 +57,9 @@ def _time_streams(arguments: argparse.Namespace) -> None:
 
 def _time_large(name: str, network: Exportable, path: Path, feeds: Arrays, device: str, precision: str) -> float:
     ready = subprocess.check_output([sys.executable, "-m", "bench.gpu.ready", name, path, device, precision], text=True)
-    program = legato.compile(path, device, precision=precision, shapes=MODELS[name].shapes)
+    # A plain kernel standing in for a library would pass for slowness.
+    options = {"libraries": "insist"} if device == "cuda" else {}
+    program = legato.compile(path, device, precision=precision, shapes=MODELS[name].shapes, device_options=options)
     inputs = [torch.from_numpy(value).to(device) for value in feeds.values()]
     dtype = torch.float16 if precision == "f16" else torch.float32
     ways = pytorch.ways(network.to(dtype), [x.to(dtype) if x.is_floating_point() else x for x in inputs])

@@ -42,7 +42,7 @@ def _as_graph(call: Callable[[], object]) -> Callable[[], None]:
     with torch.cuda.graph(graph):
         call()
 
-    def replay() -> None:
+    def replay(_owner_of_its_memory: object = call) -> None:
         graph.replay()
         torch.cuda.synchronize()
 

@@ -7,9 +7,12 @@ from collections.abc import Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
+import numpy as np
+
 from . import _core
 
 _DLPACK_CUDA = 2
+_DLPACK_DEFAULT_STREAM = 1
 
 
 @functools.cache
@@ -19,9 +22,11 @@ def _executor(process: int) -> ThreadPoolExecutor:
 
 
 def _kept(value: Any) -> Any:
-    """An array on a GPU is held as it is."""
-    is_on_gpu = hasattr(value, "__dlpack_device__") and value.__dlpack_device__()[0] == _DLPACK_CUDA
-    return value if is_on_gpu else copy.deepcopy(value)
+    """An array on a GPU is held as it is, once the default stream waits for this thread's."""
+    if hasattr(value, "__dlpack_device__") and value.__dlpack_device__()[0] == _DLPACK_CUDA:
+        value.__dlpack__(stream=_DLPACK_DEFAULT_STREAM)
+        return value
+    return np.array(value) if isinstance(value, memoryview) else copy.deepcopy(value)
 
 
 def submit(program: _core.Program, inputs: Any) -> Future[dict[str, Any]]:

@@ -42,12 +42,13 @@ std::optional<float> Epilogues::take_limit(const Value* product, op::Binary::Kin
   return limit;
 }
 
-const Value* Epilogues::take_addend(const Value* product) {
+const Value* Epilogues::take_addend(const Value* product, const std::function<bool(const Value*)>& will_do) {
   const Node* next = next_after(product);
   const auto* sum = next ? op_as<op::Binary>(next->op) : nullptr;
   if (!sum || sum->kind != op::Binary::add) return nullptr;
   const Value* other = next->inputs[next->inputs[0] == result_of(product->node) ? 1 : 0];
   if (other->known != Value::at_run || other->id >= product->id || other->shape() != product->shape()) return nullptr;
+  if (will_do && !will_do(other)) return nullptr;
   take_next(product);
   return other;
 }

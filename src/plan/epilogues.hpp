@@ -19,7 +19,7 @@ class Epilogues {
   /// `only` is the one limit that will do.
   std::optional<float> take_limit(const Value* product, op::Binary::Kind kind, std::optional<float> only = {});
   /// Returns what is added, which is as large as the product and was made before it.
-  const Value* take_addend(const Value* product);
+  const Value* take_addend(const Value* product, const std::function<bool(const Value*)>& will_do = {});
 
   bool has_taken(const Node* node) const { return taken_.contains(node); }
   /// The value that a node's kernel stores.

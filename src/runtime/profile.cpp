@@ -1,5 +1,6 @@
 #include "runtime/profile.hpp"
 
+#include <pthread.h>
 #include <unistd.h>
 
 #include <legato/profiler.hpp>
@@ -74,6 +75,9 @@ void profile::record(const Event& event) {
 }
 
 Profiler::Profiler() : recording_(std::make_shared<detail::Recording>()) {
+  // A forked child must not start with the lock held by a thread that it lacks.
+  [[maybe_unused]] static const int registered =
+      pthread_atfork([] { mutex.lock(); }, [] { mutex.unlock(); }, [] { mutex.unlock(); });
   const std::scoped_lock lock(mutex);
   require(current == nullptr, "another profiler is already recording");
   current = recording_.get();

@@ -47,9 +47,10 @@ void Scratch::form_groups(const Engine& engine, Index largest) {
            &streams_[first + alike]->binding() == &binding)
       ++alike;
     auto size = static_cast<Index>(std::bit_floor<std::uint64_t>(alike));
-    // Idle streams cost less than a further run, unless there are very many.
+    // Idle streams cost less than a further run, unless there are very many and no run needs undoing.
     constexpr Index kMostIdle = 1024;
-    if (binding.plan().wanted_group > 0 && size < alike && 2 * size - alike <= kMostIdle) size *= 2;
+    if (binding.plan().wanted_group > 0 && size < alike && (2 * size - alike <= kMostIdle || binding.plan().may_fail))
+      size *= 2;
     groups_.push_back({&engine.plan(binding, size), first, std::min(size, alike)});
     first += groups_.back().count;
   }

@@ -36,6 +36,13 @@ struct Fit {
   double bytes, saves;
 };
 
+bool takes_a_value_twice(const Link& link, const std::vector<Box>& needs) {
+  for (std::size_t i = 0; i < needs.size(); ++i)
+    for (std::size_t k = 0; k < i; ++k)
+      if (link.inputs[i] == link.inputs[k] && needs[i] != needs[k]) return true;
+  return false;
+}
+
 class Search {
  public:
   Search(const Graph& graph, const BoundGraph& bound, const Lowering& lowering)
@@ -81,13 +88,13 @@ class Search {
         const Index even = (length + count - 1) / count;
         band[axis] = even > kTile && length > 2 * kTile ? round_up(even, kTile) : even;
         const Outcome outcome = try_band(*last, band, best);
-        if (outcome == fits) return best.chain;
+        if (outcome == fits) return if_whole(std::move(best.chain));
         if (outcome == too_large) continue;
         band[axis] = length;
         break;
       }
     }
-    return best.chain;
+    return if_whole(std::move(best.chain));
   }
 
  private:
@@ -102,6 +109,19 @@ class Search {
     int users = 0;
     bool is_stored = false;  ///< Even if a fused chain makes it.
   };
+
+  /// A chain is found from a band in the middle, whose overlaps can cover an axis that those at the ends cut.
+  static std::optional<Chain> if_whole(std::optional<Chain> chain) {
+    if (!chain) return {};
+    const PerAxis& extents = chain->links.front().extents;
+    const Box first{PerAxis(extents.size()), chain->band};
+    Box last = first;
+    for (std::size_t axis = 0; axis < extents.size(); ++axis) {
+      last.origin[axis] = (extents[axis] - 1) / chain->band[axis] * chain->band[axis];
+      last.extents[axis] = extents[axis] - last.origin[axis];
+    }
+    return chain->cut_for(first) && chain->cut_for(last) ? std::move(chain) : std::nullopt;
+  }
 
   const Prepared* prepared_for(const Link& link) const {
     const auto found = lowering_.prepared.find(link.bound->node);
@@ -216,19 +236,24 @@ class Search {
     return !has_product ? impossible : busiest < 0.2 * cache ? fits : too_large;
   }
 
-  static bool takes_a_value_twice(const Link& link, const std::vector<Box>& needs) {
-    for (std::size_t i = 0; i < needs.size(); ++i)
-      for (std::size_t k = 0; k < i; ++k)
-        if (link.inputs[i] == link.inputs[k] && needs[i] != needs[k]) return true;
-    return false;
-  }
-
   const Lowering& lowering_;
   const Machine& machine_;
   std::vector<std::optional<Link>> links_;  // By their results.
 };
 
 }  // namespace
+
+std::optional<Chain::Cut> Chain::cut_for(const Box& result) const {
+  Cut cut{{{links.front().result, result}}};
+  for (const Link& link : links) {
+    auto needs = link.needs(cut.boxes.at(link.result));
+    if (!needs || takes_a_value_twice(link, *needs)) return {};
+    for (std::size_t i = 0; i < link.inputs.size(); ++i)
+      cut.boxes.try_emplace(link.inputs[i], (*needs)[i]).first->second.include((*needs)[i]);
+    cut.needs.push_back(std::move(*needs));
+  }
+  return cut;
+}
 
 Bands::Bands(const Graph& graph, const BoundGraph& bound, const Lowering& lowering) {
   const auto is_worth_a_look = [&](const BoundNode& node) {

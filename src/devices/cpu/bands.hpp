@@ -31,6 +31,13 @@ struct Link {
 struct Chain {
   std::vector<Link> links;  ///< From the last back. Only its result is used outside.
   PerAxis band;             ///< The extents of all but the last along each axis.
+
+  struct Cut {
+    std::map<const Value*, Box> boxes;    ///< What is wanted of each value.
+    std::vector<std::vector<Box>> needs;  ///< By link, and then by input.
+  };
+  /// What a part of the result takes, if every link can be cut so.
+  std::optional<Cut> cut_for(const Box& result) const;
 };
 
 class Bands {

@@ -60,14 +60,7 @@ void Binder::bind_in_bands(const Chain& chain) {
 }
 
 void Binder::bind_band(const Chain& chain, const Box& band, const std::map<const Value*, Mosaic>& outside) {
-  std::map<const Value*, Box> boxes{{chain.links.front().result, band}};
-  std::vector<std::vector<Box>> needs;
-  for (const Link& link : chain.links) {
-    needs.push_back(link.needs(boxes.at(link.result)).value());
-    for (std::size_t i = 0; i < link.inputs.size(); ++i)
-      boxes.try_emplace(link.inputs[i], needs.back()[i]).first->second.include(needs.back()[i]);
-  }
-
+  auto [boxes, needs] = chain.cut_for(band).value();
   for (const Link& link : chain.links | std::views::reverse) {
     std::map<const Value*, Mosaic> uncut;
     for (std::size_t i = 0; i < link.inputs.size(); ++i) {

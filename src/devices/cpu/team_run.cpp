@@ -1,6 +1,4 @@
 // A run on several threads, or under a profiler.
-#include <mutex>
-
 #include "devices/cpu/denormals.hpp"
 #include "devices/cpu/steps.hpp"
 #include "plan/memory.hpp"
@@ -17,9 +15,7 @@ constexpr std::array<std::string_view, static_cast<std::size_t>(KernelId::normal
 /// The most multiply-adds a second that one core does.
 double ceiling_of(const Kernels& kernels) {
   constexpr int kTrials = 40;
-  static std::mutex mutex;
-  static std::map<const Kernels*, double> known;
-  const std::scoped_lock lock(mutex);
+  thread_local std::map<const Kernels*, double> known;
   const auto [entry, is_new] = known.try_emplace(&kernels);
   for (int trial = 0; is_new && trial < kTrials; ++trial) {
     const auto start = profile::Clock::now();

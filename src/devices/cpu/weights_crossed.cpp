@@ -32,7 +32,7 @@ struct Matrix {
 /// so that the terms a0 a1 cancel as they are summed, even after a ReLU.
 std::vector<float> even_out_rows(Matrix& b) {
   constexpr float kNearZero = 1.0F / 256;
-  constexpr Index kOneIn = 16;
+  constexpr Index kOneIn = 16, kOneInLine = 2;  // May be near zero, of all weights and of a row or column.
   std::vector<float> inverses;
   Index live_columns = 0;
   for (const double size : b.column_sizes({0, b.rows})) {
@@ -41,23 +41,35 @@ std::vector<float> even_out_rows(Matrix& b) {
     inverses.push_back(size > kSmallest ? static_cast<float>(1 / size) : 0);
   }
   std::vector<float> factors(b.rows);
-  Index live = 0;
-  Index weighty = 0;
+  // A term that is large, but has next to no weight in some column, would leave its rounding error there.
+  Index live_rows = 0;
+  Extents weighty_in_column(b.columns);
+  const auto is_sparse = [](Index weighty, Index among, Index one_in) { return (among - weighty) * one_in > among; };
   for (Index k = 0; k < b.rows; ++k) {
     float* row = b[k];
+    if (std::all_of(row, row + b.columns, [](float weight) { return weight == 0; })) continue;
     const auto square = [](float weight, float inverse) { return weight * inverse * weight * inverse; };
     const float size =
         std::sqrt(std::transform_reduce(row, row + b.columns, inverses.begin(), 0.0F, std::plus(), square) /
                   static_cast<float>(std::max<Index>(live_columns, 1)));
     if (size > kSmallest) {
-      live += live_columns;
-      for (Index n = 0; n < b.columns; ++n) weighty += std::abs(row[n] * inverses[n]) > kNearZero * size ? 1 : 0;
+      ++live_rows;
+      Index weighty = 0;
+      for (Index n = 0; n < b.columns; ++n) {
+        const Index counts = std::abs(row[n] * inverses[n]) > kNearZero * size ? 1 : 0;
+        weighty += counts;
+        weighty_in_column[n] += counts;
+      }
+      if (is_sparse(weighty, live_columns, kOneInLine)) return {};
     }
     const bool is_negated = static_cast<std::uint32_t>(k * k * 0x9E3779B9) >> 31 != 0;
     factors[k] = nearest_power_of_two(std::max(size, kSmallest)) * (is_negated ? -1.0F : 1.0F);
     for (Index n = 0; n < b.columns; ++n) row[n] /= factors[k];
   }
-  return (live - weighty) * kOneIn > live ? std::vector<float>() : factors;
+  for (Index n = 0; n < b.columns; ++n)
+    if (inverses[n] > 0 && is_sparse(weighty_in_column[n], live_rows, kOneInLine)) return {};
+  const Index weighty = std::reduce(weighty_in_column.begin(), weighty_in_column.end());
+  return is_sparse(weighty, live_rows * live_columns, kOneIn) ? std::vector<float>() : factors;
 }
 
 void pack_panel(Matrix& b, Range rows, Range columns, std::span<const double> sizes, Index third, Index width,

@@ -10,10 +10,14 @@ endif()
 include(CheckLanguage)
 check_language(CUDA)
 find_package(CUDAToolkit 12.0 QUIET)
-set(CUDNN_ROOT "" CACHE PATH "Where cuDNN's include/ and lib/ are, if not with the toolkit")
-find_path(CUDNN_INCLUDE_DIR cudnn_graph.h HINTS "${CUDNN_ROOT}/include" ${CUDAToolkit_INCLUDE_DIRS})  # From cuDNN 9 on.
-find_library(CUDNN_LIBRARY NAMES cudnn libcudnn.so.9 HINTS "${CUDNN_ROOT}/lib" "${CUDAToolkit_LIBRARY_DIR}")
-if(NOT (CMAKE_CUDA_COMPILER AND TARGET CUDA::cublasLt AND CUDNN_INCLUDE_DIR AND CUDNN_LIBRARY))
+set(LEGATO_NVIDIA_ROOTS "" CACHE STRING "Folders with the include/ and lib/ of cuDNN and cuBLASLt, to try before the toolkit")
+function(legato_find_nvidia name header)
+  find_path(${name}_INCLUDE_DIR ${header} HINTS ${LEGATO_NVIDIA_ROOTS} ${CUDAToolkit_INCLUDE_DIRS} PATH_SUFFIXES include)
+  find_library(${name}_LIBRARY NAMES ${ARGN} NAMES_PER_DIR HINTS ${LEGATO_NVIDIA_ROOTS} "${CUDAToolkit_LIBRARY_DIR}" PATH_SUFFIXES lib)
+endfunction()
+legato_find_nvidia(CUDNN cudnn_graph.h cudnn libcudnn.so.9)  # That header came with version 9.
+legato_find_nvidia(CUBLASLT cublasLt.h cublasLt libcublasLt.so.${CUDAToolkit_VERSION_MAJOR})
+if(NOT (CMAKE_CUDA_COMPILER AND CUDAToolkit_FOUND AND CUBLASLT_INCLUDE_DIR AND CUBLASLT_LIBRARY AND CUDNN_INCLUDE_DIR AND CUDNN_LIBRARY))
   set(lack "The cuda device needs nvcc and cuBLASLt from CUDA 12 or later, and cuDNN 9")
   if(NOT LEGATO_CUDA STREQUAL AUTO)
     message(FATAL_ERROR "${lack}.")
@@ -37,8 +41,8 @@ target_compile_options(legato_cuda_kernels PRIVATE --expt-relaxed-constexpr --th
                        --diag-suppress=128)  # In fmt.
 set_target_properties(legato_cuda_kernels PROPERTIES CUDA_STANDARD 20 CUDA_VISIBILITY_PRESET hidden EXPORT_COMPILE_COMMANDS OFF)
 
-target_include_directories(legato_cuda SYSTEM PRIVATE "${CUDNN_INCLUDE_DIR}")
-target_link_libraries(legato_cuda PRIVATE legato_gpu legato_cuda_kernels CUDA::cudart_static CUDA::cublasLt "${CUDNN_LIBRARY}")
+target_include_directories(legato_cuda SYSTEM PRIVATE "${CUDNN_INCLUDE_DIR}" "${CUBLASLT_INCLUDE_DIR}")
+target_link_libraries(legato_cuda PRIVATE legato_gpu legato_cuda_kernels CUDA::cudart_static "${CUBLASLT_LIBRARY}" "${CUDNN_LIBRARY}")
 set_target_properties(legato_cuda PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON LINKER_LANGUAGE CXX)
 
 # Where registry.cpp looks: one place for programs, and one for the Python module.

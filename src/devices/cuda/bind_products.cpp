@@ -83,8 +83,6 @@ Binder::Ending Binder::ending_for(const Tail& tail, const Axes& order, DType dty
   return ending;
 }
 
-DType Binder::product_type() const { return input_type(0) == DType::f32 ? context_.settings.products : input_type(0); }
-
 bool Binder::wants_library(Index multiply_adds) const {
   constexpr Index kFewest = 4096;  // Below it, a library's tiles are mostly padding.
   const Settings::Libraries choice = context_.settings.libraries;

@@ -1,6 +1,8 @@
 // Binds the operators that compute to the kernels and libraries of a GPU.
 #pragma once
 
+#include <set>
+
 #include "devices/cuda/chains.hpp"
 #include "devices/cuda/steps.hpp"
 #include "plan/view_binder.hpp"
@@ -16,10 +18,18 @@ struct Tail {
 
 /// What the device decides about a graph once, whatever the shapes.
 struct Lowering {
-  explicit Lowering(Graph& graph);
+  /// `exact` names the nodes whose products stay in f32.
+  Lowering(Graph& graph, const Settings& settings, std::set<std::string> exact);
+
+  /// What the libraries read and write for a node.
+  DType product_type(const Node& node) const;
 
   Epilogues epilogues;
   std::unordered_map<const Node*, Tail> tails;
+
+ private:
+  DType narrow_;
+  std::set<std::string> exact_;
 };
 
 /// Whether a GPU computes a node that takes more than views. The others run on the host.
@@ -57,8 +67,7 @@ class Binder final : public ViewBinder {
   bool is_ready(const View& view, DType dtype) const;
   /// A dense copy in some order and type, which stays put. It is made at most once, and a constant's is made now.
   View arranged(const Mosaic& value, const Axes& order, DType dtype);
-  /// What the libraries read and write for the current node.
-  DType product_type() const;
+  DType product_type() const { return lowering_.product_type(*node_); }
   bool wants_library(Index multiply_adds) const;
 
   /// A tail, with its operands arranged for a result.

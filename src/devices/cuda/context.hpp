@@ -10,7 +10,7 @@
 namespace legato::cuda {
 
 struct Settings {
-  enum Libraries : std::uint8_t { where_faster, always, never };
+  enum Libraries : std::uint8_t { where_faster, always, never, insist };
   Libraries libraries = where_faster;
   DType products = DType::f32;  ///< What products of f32 values read and write.
   bool allows_tf32 = false;

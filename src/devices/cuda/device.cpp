@@ -10,8 +10,11 @@ namespace {
 
 class GpuExecutable final : public Executable {
  public:
-  GpuExecutable(Graph graph, bool takes_groups, Context& context)
-      : graph_(std::move(graph)), takes_groups_(takes_groups), lowering_(graph_), context_(context) {}
+  GpuExecutable(Graph graph, bool takes_groups, std::set<std::string> exact, Context& context)
+      : graph_(std::move(graph)),
+        takes_groups_(takes_groups),
+        lowering_(graph_, context.settings, std::move(exact)),
+        context_(context) {}
 
   bool takes_groups() const override { return takes_groups_; }
 
@@ -40,9 +43,13 @@ class Cuda final : public Device {
   const DeviceMemory* memory() const override { return context_.gpu.get(); }
 
   std::unique_ptr<Executable> lower(Graph graph, const Dim& streams) override {
+    // A spectrum has too wide a range for 16 bits.
+    std::set<std::string> transforms;
+    for (const Node* node : graph.nodes())
+      if (op_as<op::Dft>(node->op)) transforms.insert(node->name);
     rewrite_for_kernels(graph, joined(product_rules(), {every_dft_as_products()}));
     const bool takes_groups = add_stream_axis(graph, streams);
-    return std::make_unique<GpuExecutable>(std::move(graph), takes_groups, context_);
+    return std::make_unique<GpuExecutable>(std::move(graph), takes_groups, std::move(transforms), context_);
   }
 
  private:
@@ -63,7 +70,7 @@ std::unique_ptr<Device> open(const DeviceOptions& given, std::string_view precis
   const char* end = std::from_chars(text.data(), text.data() + text.size(), number).ptr;
   require(number >= 0 && end == text.data() + text.size(), "the option 'gpu' is a number from 0 up, not '{}'", text);
   const Settings settings{
-      .libraries = static_cast<Settings::Libraries>(choice(given, "libraries", {"auto", "always", "never"})),
+      .libraries = static_cast<Settings::Libraries>(choice(given, "libraries", {"auto", "always", "never", "insist"})),
       .products = precision == "f16"    ? DType::f16
                   : precision == "bf16" ? DType::bf16
                                         : DType::f32,
@@ -73,12 +80,12 @@ std::unique_ptr<Device> open(const DeviceOptions& given, std::string_view precis
 }
 
 DeviceKind kind() {
-  return {
-      {{"gpu", "Its number, from 0."},
-       {"host", "With 'off', it refuses the operators that it would leave to the host."},
-       {"libraries", "Where cuBLASLt and cuDNN do products: 'auto' (the default), or 'always' or 'never' for tests."}},
-      open,
-      {"f32", "tf32", "f16", "bf16"}};
+  return {{{"gpu", "Its number, from 0."},
+           {"host", "With 'off', it refuses the operators that it would leave to the host."},
+           {"libraries",
+            "Where cuBLASLt and cuDNN do products: 'auto' (the default), or 'always', 'never' or 'insist' for tests."}},
+          open,
+          {"f32", "tf32", "f16", "bf16"}};
 }
 
 }  // namespace

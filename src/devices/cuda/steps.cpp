@@ -27,7 +27,7 @@ class Steps::Run {
   void run(std::span<std::byte* const> bases, int streams) {
     const bool is_first = prepared_.moves != desk_.moves;
     if (is_first) prepare();
-    else if (!prepared_.graph) prepared_.graph = queue_.record([&] { enqueue_steps(); });
+    else if (!prepared_.graph) record();
 
     const Regions& regions = plan_.regions;
     std::vector<Staging::Array> arrays;
@@ -41,8 +41,8 @@ class Steps::Run {
     prepared_.host_failure.reset();
 
     const Staging staging(plan_.context_, desk_, arrays, places + Regions::input(0));
-    if (is_first) enqueue_steps();
-    else prepared_.graph();
+    if (prepared_.graph) prepared_.graph();
+    else enqueue_steps();
     staging.download();
     throw_any_failure();
   }
@@ -86,11 +86,22 @@ class Steps::Run {
     prepared_.moves = desk_.moves;
   }
 
+  /// Another thread that waits for the whole GPU spoils a recording. The next run then tries again.
+  void record() {
+    try {
+      prepared_.graph = queue_.record([&] { enqueue_steps(); });
+    } catch (const Error&) {
+      if (plan_.context_.settings.libraries == Settings::insist) throw;
+    }
+  }
+
   template <class Call>
   void prepare_library_call(std::size_t step) {
     const Call& call = plan_.list.params_of<Call>(step);
     Queue::Enqueue& enqueue = prepared_.library_calls[step] =
         within([&] { return plan_.nodes[step]; }, [&] { return queue_.prepare(call, scratch()); });
+    require(enqueue || plan_.context_.settings.libraries != Settings::insist, "{}: the library has no algorithm for it",
+            plan_.nodes[step]);
     if (!enqueue)
       enqueue = [&queue = queue_, &own = call.fallback, memory = memory_for(step)] {
         queue.launch(own.id, &own, memory);

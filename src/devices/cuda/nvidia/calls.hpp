@@ -26,6 +26,7 @@ struct Loan {
   cudaStream_t stream;
   std::byte* workspace;
   std::size_t workspace_bytes;
+  const Gpu* gpu;
 };
 
 cudaError_t launch_kernel(KernelId kernel, const void* params, const Memory& memory, cudaStream_t stream);

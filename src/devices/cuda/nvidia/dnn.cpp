@@ -62,19 +62,24 @@ struct Descriptors {
 std::function<Queue::Enqueue(const Convolution&, std::byte*)> open_dnn(const Loan& loan) {
   const auto library = made_by(cudnnCreate, cudnnDestroy);
   check(cudnnSetStream(library.get(), loan.stream));
-  return [=](const Convolution& call, std::byte* scratch) -> Queue::Enqueue {
+  // Steps run one after another, so they share the largest workspace so far.
+  return [=, workspace = std::shared_ptr<std::byte>(std::shared_ptr<void>(), loan.workspace),
+          size = loan.workspace_bytes](const Convolution& call, std::byte* scratch) mutable -> Queue::Enqueue {
     const Descriptors of(call);
     std::size_t needed = 0;
     if (!is_supported(cudnnGetConvolutionForwardWorkspaceSize(library.get(), of.x.get(), of.w.get(), of.window.get(),
-                                                              of.y.get(), kAlgorithm, &needed)) ||
-        needed > loan.workspace_bytes)
+                                                              of.y.get(), kAlgorithm, &needed)))
       return {};
+    if (needed > size) {
+      workspace = loan.gpu->allocate(static_cast<Index>(needed));
+      size = needed;
+    }
     const auto convolve = [=, &call] {
       const float one = 1;
       const float z_scale = call.z ? 1 : 0;
       return cudnnConvolutionBiasActivationForward(
           library.get(), &one, of.x.get(), resolve(call.x, scratch), of.w.get(), resolve(call.w, scratch),
-          of.window.get(), kAlgorithm, loan.workspace, loan.workspace_bytes, &z_scale, of.y.get(),
+          of.window.get(), kAlgorithm, workspace.get(), size, &z_scale, of.y.get(),
           resolve(call.z.value_or(call.y), scratch), of.bias.get(), resolve(call.bias, scratch), of.activation.get(),
           of.y.get(), resolve(call.y, scratch));
     };

@@ -84,7 +84,7 @@ class StreamQueue final : public Queue {
   Loan loan() {
     constexpr Index kWorkspaceBytes = Index{32} << 20;  // What cuBLAS asks for on Hopper.
     if (!workspace_) workspace_ = gpu_.allocate(kWorkspaceBytes);
-    return {stream_.get(), workspace_.get(), kWorkspaceBytes};
+    return {stream_.get(), workspace_.get(), kWorkspaceBytes, &gpu_};
   }
 
   const Gpu& gpu_;
