@@ -264,8 +264,10 @@ Bands::Bands(const Graph& graph, const BoundGraph& bound, const Lowering& loweri
   if (std::ranges::none_of(bound.nodes(), is_worth_a_look)) return;
   Search search(graph, bound, lowering);
   const auto own = static_cast<double>(lowering.machine.own_cache);
-  for (const Fit fit :
-       {Fit{0.45 * own, 1}, Fit{1.5 * own, 0.5}, Fit{static_cast<double>(lowering.machine.shared_cache) / 4, 0.3}}) {
+  // Thinner bands would spend their time reading the other operand again, and attention would be split at its scores.
+  const double least = lowering.machine.algorithms == Machine::eager ? 0 : 384 << 10;
+  for (const Fit fit : {Fit{std::max(0.45 * own, least), 1}, Fit{1.5 * own, 0.5},
+                        Fit{static_cast<double>(lowering.machine.shared_cache) / 4, 0.3}}) {
     for (const BoundNode& node : bound.nodes() | std::views::reverse) {
       auto chain = lowering.epilogues.has_taken(node.node)
                        ? std::nullopt
