@@ -98,6 +98,23 @@ auto loops_over(const Axes& order, const View& first, const Views&... others) {
   return loops;
 }
 
+/// A loop over as many operands as a chain has.
+struct ChainLoop {
+  Index count = 1;
+  Extents stride;
+};
+
+/// Like `loops_over`, for any number of views.
+inline std::vector<ChainLoop> chain_loops(const Axes& order, const std::vector<View>& views) {
+  std::vector<ChainLoop> loops;
+  for (const int axis : order) {
+    ChainLoop loop{views[0].extents[axis]};
+    for (const View& view : views) loop.stride.push_back(view.strides[axis]);
+    nest(loops, std::move(loop));
+  }
+  return loops;
+}
+
 /// Removes the innermost loop, which is one of a single pass if there is none.
 template <class AnyLoop>
 AnyLoop take_innermost(std::vector<AnyLoop>& loops, AnyLoop absent = {}) {

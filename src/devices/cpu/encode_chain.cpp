@@ -12,11 +12,6 @@ constexpr Index kFloatsInCache = 4096;
 constexpr Index kSmallestBlock = 256;
 constexpr Index kLargestBlock = 1024;
 
-struct ChainLoop {
-  Index count = 1;
-  Extents stride;
-};
-
 struct Operation {
   Opcode opcode;
   std::array<int, 3> operands{};
@@ -125,12 +120,7 @@ std::optional<PointwiseParams::Access> converting_access(DType dtype) {
 
 void encode_chain(const Task& task, Encoder& encoder) {
   const std::vector<View> views = joined(task.reads, task.writes);
-  std::vector<ChainLoop> loops;
-  for (int axis = 0; axis < views[0].rank(); ++axis) {
-    ChainLoop loop{views[0].extents[axis]};
-    for (const View& view : views) loop.stride.push_back(view.strides[axis]);
-    nest(loops, std::move(loop));
-  }
+  auto loops = chain_loops(axis_range(0, views[0].rank()), views);
   const ChainLoop columns = take_innermost(loops, {1, Extents(views.size(), 1)});
   constexpr Index kTinyBlock = 64;
   if (!loops.empty() && loops.back().count * columns.count < kTinyBlock)

@@ -46,18 +46,9 @@ bool Chains::may_join(const Schedule& schedule, const Task& first, const Task& s
 }
 
 void Chains::encode(const Task& task, const Schedule& schedule, Encoder& encoder) const {
-  struct ChainLoop {
-    Index count = 1;
-    Extents stride;
-  };
   const std::vector<View> views = joined(task.reads, task.writes);
   const bool is_copy = task.kind == Task::copy;
-  std::vector<ChainLoop> loops;
-  for (const int axis : is_copy ? task.writes[0].order() : axis_range(0, views[0].rank())) {
-    ChainLoop loop{views[0].extents[axis]};
-    for (const View& view : views) loop.stride.push_back(view.strides[axis]);
-    nest(loops, std::move(loop));
-  }
+  auto loops = chain_loops(is_copy ? task.writes[0].order() : axis_range(0, views[0].rank()), views);
 
   ChainParams p{.is_wide = is_wide(schedule, task),
                 .loads = static_cast<int>(task.reads.size()),

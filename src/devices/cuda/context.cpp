@@ -76,13 +76,12 @@ void Context::at_desk(const std::function<void(Desk&)>& use) {
   desk.queue->with_gpu([&] { use(desk); });
 }
 
-bool Context::grow(Room& room, Index size, bool is_pinned) const {
-  if (size <= room.size) return false;
+void Context::grow(Room& room, Index size, bool is_pinned) const {
+  if (size <= room.size) return;
   // A cache that grows by one step at a time should not move it each time.
   size = std::max(size, room.size + room.size / 4);
   room = {};
   room = {is_pinned ? gpu->allocate_pinned(size) : gpu->allocate(size), size};
-  return true;
 }
 
 }  // namespace legato::cuda

@@ -47,8 +47,8 @@ class Context {
   std::shared_ptr<std::byte> upload(const Tensor& constant, const View& view, DType dtype);
   /// Waits for a free one.
   void at_desk(const std::function<void(Desk&)>& use);
-  /// Returns whether it moved, and so lost its contents.
-  bool grow(Room& room, Index size, bool is_pinned) const;
+  /// Loses the contents if that takes more.
+  void grow(Room& room, Index size, bool is_pinned) const;
 
  private:
   using Key = std::tuple<const std::byte*, DType, DType, Index, Extents, Extents>;

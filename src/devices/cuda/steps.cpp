@@ -25,8 +25,7 @@ class Steps::Run {
         start_(round_up(call_bytes_, kGpuAlignment)) {}
 
   void run(std::span<std::byte* const> bases, int streams) {
-    const bool is_first = prepared_.moves != desk_.moves;
-    if (is_first) prepare();
+    if (prepared_.moves != desk_.moves) prepare();
     else if (!prepared_.graph) record();
 
     const Regions& regions = plan_.regions;
