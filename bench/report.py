@@ -3,6 +3,7 @@
 import json
 import platform
 import re
+import statistics
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -87,6 +88,8 @@ class Report:
             f"Geometric mean speedup, {kind} models ({count}): {mean:.2f}x"
             for kind, (mean, count) in mean_speedups(results).items()
         ]
+        if len(means) > 1 and (speedups := [result.speedup for result in results if result.speedup]):
+            means.append(f"Geometric mean speedup, all {len(speedups)}: {statistics.geometric_mean(speedups):.2f}x")
         figures = [f"{description}: {value:,.2f}" for description, value in self.figures.items()]
         dashes = [f"- {result.model}, {engine}: {why}" for result in results for engine, why in result.failures.items()]
         return "".join("\n" + "\n".join(paragraph) + "\n" for paragraph in (means, figures, dashes) if paragraph)

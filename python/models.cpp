@@ -78,6 +78,7 @@ void define_model(nb::module_& m) {
       .def("__repr__", [](const NodeInfo& node) { return "<Node '" + node.name + "' " + node.type + ">"; });
 
   nb::class_<Model>(m, "Model")
+      .def_prop_ro("metadata", [](const Model& model) { return text_by_name(model.metadata()); })
       .def_prop_ro("inputs", &Model::inputs, nb::rv_policy::copy)
       .def_prop_ro("outputs", &Model::outputs, nb::rv_policy::copy)
       .def_prop_ro("states", &Model::states, nb::rv_policy::copy)
@@ -146,10 +147,18 @@ void define_options(nb::module_& m) {
       .def("__init__",
            [](Options* self, const std::string& device, int threads, const std::string& precision,
               const GivenShapes& shapes, const Arrays& constants, const nb::dict& state, bool auto_state,
-              const std::map<std::string, int>& time_axis, const Pairs& device_options) {
-             new (self)
-                 Options{device,     threads,   precision, shapes_of(shapes), tensors_of(constants), pairs_of(state),
-                         auto_state, time_axis, {},        device_options};
+              const std::map<std::string, int>& time_axis, const Pairs& device_options, const std::string& weights) {
+             new (self) Options{device,
+                                threads,
+                                precision,
+                                shapes_of(shapes),
+                                tensors_of(constants),
+                                pairs_of(state),
+                                auto_state,
+                                time_axis,
+                                {},
+                                device_options,
+                                weights};
            })
       .def(
           "add_format",
@@ -164,6 +173,15 @@ void define_options(nb::module_& m) {
 }
 
 }  // namespace
+
+nb::dict text_by_name(const std::map<std::string, std::string>& entries) {
+  const auto text = [](const std::string& bytes) {
+    return nb::steal(PyUnicode_DecodeUTF8(bytes.data(), std::ssize(bytes), "surrogateescape"));
+  };
+  nb::dict result;
+  for (const auto& [name, value] : entries) result[text(name)] = text(value);
+  return result;
+}
 
 void define_models(nb::module_& m) {
   define_model(m);

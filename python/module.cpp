@@ -209,6 +209,12 @@ PyStream new_stream(const std::shared_ptr<PyProgram>& self, nb::handle snapshot)
   return {self, self->program.stream({static_cast<const std::byte*>(bytes.data()), bytes.size()})};
 }
 
+template <class Work>
+auto unlocked(const Work& work) {
+  const nb::gil_scoped_release released;
+  return work();
+}
+
 void define_program(nb::module_& m) {
   nb::class_<PyProgram>(m, "Program")
       .def_prop_ro("inputs", [](const PyProgram& self) { return self.program.inputs(); })
@@ -217,6 +223,24 @@ void define_program(nb::module_& m) {
       .def_prop_ro("device", [](const PyProgram& self) { return self.program.device(); })
       .def_prop_ro("final_outputs", [](const PyProgram& self) { return self.program.final_outputs(); })
       .def_prop_ro("delay", [](const PyProgram& self) { return self.program.delay(); })
+      .def_prop_ro("metadata", [](const PyProgram& self) { return text_by_name(self.program.metadata()); })
+      .def(
+          "save",
+          [](const PyProgram& self, const std::filesystem::path& path, const std::optional<std::string>& target) {
+            self.program.save(path, target.value_or(""));
+          },
+          "path"_a, "target"_a = nb::none(), nb::call_guard<nb::gil_scoped_release>())
+      .def(
+          "to_bytes",
+          [](const PyProgram& self, const std::optional<std::string>& target) {
+            const std::vector<std::byte> bytes = unlocked([&] { return self.program.to_bytes(target.value_or("")); });
+            return nb::bytes(bytes.data(), bytes.size());
+          },
+          "target"_a = nb::none())
+      .def(
+          "plan",
+          [](const PyProgram& self, nb::handle feeds) { return self.program.plan(Feeds(self, feeds).inputs()); },
+          "inputs"_a)
       .def("stream", new_stream, "snapshot"_a = nb::none())
       .def(
           "run",
@@ -232,11 +256,53 @@ void define_program(nb::module_& m) {
           "inputs"_a)
       .def("run_streams", run_streams, "streams"_a, "inputs"_a);
   m.def("compile_model", [](const Model& model, const Options& options) {
-    return PyProgram([&] {
-      const nb::gil_scoped_release unlocked;
-      return compile(model, options);
-    }());
+    return PyProgram(unlocked([&] { return compile(model, options); }));
   });
+  m.def(
+      "load_program",
+      [](const std::variant<nb::bytes, std::filesystem::path>& source, const std::optional<std::string>& device,
+         std::optional<int> threads, const std::map<std::string, std::string>& device_options) {
+        const LoadOptions options{device, threads, device_options};
+        const auto* bytes = std::get_if<nb::bytes>(&source);
+        const auto memory = bytes ? std::span(static_cast<const std::byte*>(bytes->data()), bytes->size())
+                                  : std::span<const std::byte>();
+        return PyProgram(unlocked(
+            [&] { return bytes ? load_program(memory, options) : load_program(std::get<1>(source), options); }));
+      },
+      "source"_a, "device"_a.none(), "threads"_a.none(), "device_options"_a);
+}
+
+void define_plan(nb::module_& m) {
+  nb::class_<PlanInfo> plan(m, "Plan");
+  nb::class_<PlanInfo::Buffer>(plan, "Buffer")
+      .def_ro("region", &PlanInfo::Buffer::region)
+      .def_ro("offset", &PlanInfo::Buffer::offset)
+      .def_ro("bytes", &PlanInfo::Buffer::bytes)
+      .def_ro("first_step", &PlanInfo::Buffer::first_step)
+      .def_ro("last_step", &PlanInfo::Buffer::last_step);
+  nb::class_<PlanInfo::Step>(plan, "Step")
+      .def_ro("node", &PlanInfo::Step::node)
+      .def_ro("kernel", &PlanInfo::Step::kernel)
+      .def_ro("multiply_adds", &PlanInfo::Step::multiply_adds)
+      .def_ro("reads", &PlanInfo::Step::reads)
+      .def_ro("writes", &PlanInfo::Step::writes);
+  nb::class_<PlanInfo::Value>(plan, "Value")
+      .def_ro("node", &PlanInfo::Value::node)
+      .def_ro("operation", &PlanInfo::Value::operation)
+      .def_prop_ro("dtype", [](const PlanInfo::Value& value) { return name_of(value.dtype); })
+      .def_ro("shape", &PlanInfo::Value::shape)
+      .def_ro("inputs", &PlanInfo::Value::inputs)
+      .def_ro("buffers", &PlanInfo::Value::buffers)
+      .def_ro("strides", &PlanInfo::Value::strides)
+      .def_ro("view_of", &PlanInfo::Value::view_of);
+  plan.def_ro("weight_bytes", &PlanInfo::weight_bytes)
+      .def_ro("state_bytes", &PlanInfo::state_bytes)
+      .def_ro("scratch_bytes", &PlanInfo::scratch_bytes)
+      .def_ro("alive_bytes", &PlanInfo::alive_bytes)
+      .def_ro("temporary_bytes", &PlanInfo::temporary_bytes)
+      .def_ro("buffers", &PlanInfo::buffers)
+      .def_ro("steps", &PlanInfo::steps)
+      .def_ro("values", &PlanInfo::values);
 }
 
 void define_profiler(nb::module_& m) {
@@ -282,6 +348,7 @@ NB_MODULE(_core, m) {
   define_models(m);
   define_stream(m);
   define_program(m);
+  define_plan(m);
   define_profiler(m);
   m.attr("version") = legato::version();
   m.def("devices", legato::devices);

@@ -1,5 +1,5 @@
-add_executable(legato_tests api_test.cpp dim_test.cpp math_test.cpp plan_test.cpp)
-legato_add_kernels(legato_tests math_probe.cpp)
+legato_add_kernels(math_probes math_probe.cpp)
+add_executable(legato_tests api_test.cpp dim_test.cpp math_test.cpp plan_test.cpp ${math_probes})
 target_include_directories(legato_tests PRIVATE "${PROJECT_SOURCE_DIR}/src")
 target_link_libraries(legato_tests PRIVATE legato legato_warnings deps::fmt GTest::gtest_main)
 

@@ -151,9 +151,19 @@ def assert_close(actual, expected, terms=1, context=""):
         np.testing.assert_allclose(got, wanted, rtol=0, atol=tolerance, err_msg=message)
 
 
+def assert_same(actual, expected, context=""):
+    assert list(actual) == list(expected), context
+    for name in expected:
+        np.testing.assert_array_equal(actual[name], expected[name], f"{name} {context}", strict=True)
+
+
+def reloaded(program, **options):
+    return legato.load_program(program.to_bytes(), **options)
+
+
 def check(net, outputs, terms=1, peer=True, open_axes=True):
     """Checks the reference against ONNX Runtime and constant folding, then every backend against the
-    reference: with fixed shapes, with open axes, and as several streams in one call."""
+    reference: with fixed shapes, with open axes, as several streams in one call, and from a compiled file."""
     model, feeds = net.model(outputs), net.feeds
     expected = legato.compile(model, "reference").run(feeds)
     if peer:
@@ -164,10 +174,17 @@ def check(net, outputs, terms=1, peer=True, open_axes=True):
         program = compile_for(backend, model)
         alone = program.run(feeds)
         assert_close(alone, expected, terms, f"on {backend}")
+        if backend[0] == "cpu":
+            saved = program.to_bytes()
+            assert_same(legato.load_program(saved).run(feeds), alone, f"once saved on {backend}")
+        if backend == ("cpu", "sse2 eager"):  # Which must first get the weights back.
+            assert_close(legato.load_program(saved, "reference").run(feeds), expected, terms, "from a saved graph")
         if feeds:
             check_streams(program, feeds, alone, terms, f"as streams on {backend}")
     if open_axes:
-        assert_close(legato.compile(net.model(outputs, open_axes=True)).run(feeds), expected, terms, "with open axes")
+        program = legato.compile(net.model(outputs, open_axes=True))
+        assert_close(program.run(feeds), expected, terms, "with open axes")
+        assert_same(reloaded(program).run(feeds), program.run(feeds), "once saved with open axes")
 
 
 def check_streams(program, feeds, alone, terms, context):

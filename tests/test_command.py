@@ -430,7 +430,7 @@ class TestStream:
 
 class TestInspect:
     def test_ports_states_and_operators(self):
-        assert succeeds("inspect total.onnx") == [
+        assert succeeds("inspect total.onnx")[:11] == [
             *["inputs", "x float32[1, 4]", "state float32[1, 1]"],
             *["outputs", "y float32[1, 1]", "state_out float32[1, 1]"],
             *["states", "state <- state_out"],
@@ -453,7 +453,55 @@ class TestInspect:
     def test_unsupported_operators_are_counted(self):
         lines = succeeds("inspect strange.onnx")
         assert "x float32[2, 3]" in lines
-        assert re.fullmatch(r"\S*Frobnicate 1 \S*Wibble 1", " ".join(lines[lines.index("operators") + 1 :]))
+        assert re.fullmatch(r"\S*Frobnicate 1 \S*Wibble 1", " ".join(lines[lines.index("operators") + 1 : -2]))
+        assert "unsupported operators" in lines[-1]
+
+    def test_plan_and_memory(self):
+        lines = succeeds("inspect total.onnx")
+        assert {"for x float32[1, 4]", "state 68 B for each stream"} <= set(lines[lines.index("plan") :])
+        assert any(line.startswith("pointwise node") for line in lines)
+
+    def test_page_is_whole_and_names_stay_text(self):
+        name = "</script><img src=x>"
+        save_model("odd.onnx", [make_node("Transpose", ["x"], ["y"], name)], [port("x", ["n", 3])], [port("y", None)])
+        assert any("shows input 'x'" in line for line in succeeds("inspect odd.onnx --shape x=2,3 --html page.html"))
+        page = Path("page.html").read_text()
+        data = json.loads(re.search(r'application/json">(.*?)</script>', page)[1])
+        assert name in data["plan"]["values"][1]["node"]
+        assert data["profile"][0]["seconds"] > 0
+        assert not re.search(r"<img|https?:|<link", page)
+        fails("inspect strange.onnx --html other.html", "unsupported")
+
+
+class TestCompile:
+    def test_every_verb_takes_the_file(self):
+        assert succeeds("compile total.onnx")[0].startswith("total.legato: ")
+        write_wav(np.arange(8))
+        np.save("row.npy", A[:1, [0, 1, 2, 2]])
+        assert_array_equal(saved("stream total.legato in.wav")["y"], saved("stream total.onnx in.wav")["y"])
+        assert succeeds("run total.legato row.npy") == succeeds("run total.onnx row.npy --state auto")
+        assert "state float32[1, 1]" in succeeds("inspect total.legato")
+        assert "compile none" in succeeds("bench total.legato --calls 3")
+        succeeds("check total.legato --steps 3")
+        fails("run total.legato row.npy --state none", "is compiled")
+
+    def test_open_axes_and_a_time_axis(self):
+        succeeds("compile echo.onnx --time-axis x=1 --target sse2 -o timed")
+        write_wav(np.arange(10))
+        assert_array_equal(saved("stream timed in.wav --chunk 4")["y"], [np.arange(10)])
+        succeeds("compile echo.onnx")
+        succeeds("bench echo.legato --shape x=2,5 --calls 3")
+        fails("bench echo.legato --shape x=2", "does not fit input 'x'")
+
+    def test_a_file_is_made_again_for_another_target(self):
+        succeeds("compile total.onnx --target neon -o direct")
+        succeeds("compile total.onnx")
+        succeeds("compile total.legato --target neon")
+        assert Path("total.legato").read_bytes() == Path("direct").read_bytes()
+
+    def test_the_model_is_not_overwritten(self):
+        fails("compile total.onnx -o ./total.onnx", "the model itself")
+        fails("compile total.onnx -o absent/total.legato", "absent/total.legato")
 
 
 class TestBench:

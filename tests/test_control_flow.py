@@ -4,7 +4,7 @@ import legato
 import numpy as np
 import onnx
 import pytest
-from harness import Net, assert_close, run_onnxruntime
+from harness import Net, assert_close, assert_same, reloaded, run_onnxruntime
 from onnx import helper
 
 
@@ -13,9 +13,11 @@ def agrees(net, outputs, calls):
     model = net.model(outputs, open_axes=True)
     for device in legato.devices():
         program = legato.compile(model, device)
+        saved = reloaded(program)
         for call in [*calls, calls[0]]:
             feeds = net.feeds | {name: np.asarray(value, net.feeds[name].dtype) for name, value in call.items()}
             assert_close(program.run(feeds), run_onnxruntime(model, feeds), terms=100, context=f"on {device}")
+            assert_same(saved.run(feeds), program.run(feeds), f"once saved for {device}")
 
 
 STEP = [(onnx.TensorProto.INT64, []), (onnx.TensorProto.BOOL, [])]

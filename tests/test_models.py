@@ -7,7 +7,7 @@ from pathlib import Path
 import legato
 import numpy as np
 import pytest
-from harness import BACKENDS, GPUS, compile_for
+from harness import BACKENDS, GPUS, assert_same, compile_for, reloaded
 
 from bench.catalog import MODELS, SMALL_KINDS, relative_error
 from bench.oracle import Oracle, run_joined
@@ -57,6 +57,23 @@ def test_streams_in_one_call_match_streams_alone(name, device):
         singles = [stream.run(call) for stream, call in zip(alone, calls, strict=True)]
         for output, value in joined.items():
             assert relative_error(value, np.stack([single[output] for single in singles])) <= 1e-5
+
+
+@pytest.mark.parametrize("is_fixed", [True, False], ids=["fixed", "open"])
+@pytest.mark.parametrize("name", SMALL)
+def test_saving_changes_no_bit(name, is_fixed):
+    entry, rng = MODELS[name], np.random.default_rng(3)
+    fixed = {"shapes": entry.shapes, "constants": entry.constants} if is_fixed else {}
+    program = legato.compile(entry.locate(FOLDER), state=entry.state, **fixed)
+    calls = [{port.name: feeds[port.name] for port in program.inputs} for feeds in map(entry.feeds, [rng] * 3)]
+    assert_same(run_joined(reloaded(program).stream().run, calls), run_joined(program.stream().run, calls))
+
+
+@pytest.mark.parametrize("name", SMALL)
+def test_scratch_is_close_to_what_is_alive_at_once(name):
+    entry = MODELS[name]
+    plan = legato.compile(entry.locate(FOLDER), state=entry.state).plan(entry.feeds(np.random.default_rng(0)))
+    assert plan.alive_bytes <= plan.scratch_bytes - plan.temporary_bytes <= 1.1 * plan.alive_bytes
 
 
 def test_silero_takes_both_rates_and_any_batch_from_one_program():

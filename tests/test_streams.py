@@ -10,7 +10,7 @@ from pathlib import Path
 import legato
 import numpy as np
 import pytest
-from harness import BACKENDS, Net, assert_close, compile_for, is_gpu
+from harness import BACKENDS, Net, assert_close, assert_same, compile_for, is_gpu, reloaded
 
 END = 2**63 - 1
 STORED = Path(__file__).with_name("stored")
@@ -127,12 +127,6 @@ def case(request):
 
 def part(arrays, index):
     return {name: array[index, ...] for name, array in arrays.items()}
-
-
-def assert_same(actual, expected):
-    assert list(actual) == list(expected)
-    for name in expected:
-        np.testing.assert_array_equal(actual[name], expected[name], name)
 
 
 @pytest.mark.parametrize("backend", BACKENDS, ids="".join)
@@ -297,6 +291,19 @@ def test_snapshots_that_do_not_belong_are_refused():
         ):
             with pytest.raises(legato.Error, match="snapshot"):
                 program.stream(damaged)
+
+
+@pytest.mark.parametrize("backend", [("cpu", ""), ("cpu", "sse2 eager"), ("reference", "")], ids="".join)
+def test_a_saved_program_streams_in_every_way_and_shares_snapshots(case, backend):
+    programs = case.program(backend), reloaded(case.program(backend))
+    streams = [[program.stream() for _ in range(3)] for program in programs]
+    for _ in range(3):
+        one, chunks, together = case.feeds(), case.feeds(9), case.feeds(3)
+        assert_same(*(own[0].run(one) for own in streams))
+        assert_same(*(own[1].run_chunks(chunks) for own in streams))
+        assert_same(*(program.run_streams(own, together) for program, own in zip(programs, streams, strict=True)))
+        assert_same(*(dict(own[0].state) for own in streams))
+        streams[1][0] = programs[1].stream(streams[0][0].snapshot())
 
 
 def test_a_snapshot_of_format_1_opens():

@@ -6,7 +6,7 @@ import os
 import legato
 import numpy as np
 import pytest
-from harness import BACKENDS, Net, assert_close, compile_for, run_onnxruntime
+from harness import BACKENDS, Net, assert_close, assert_same, compile_for, reloaded, run_onnxruntime
 
 SEEDS = int(os.environ.get("LEGATO_TEST_SEEDS", 150))
 END = 2**63 - 1
@@ -55,6 +55,8 @@ def check_streamed(net, outputs, axes=None, terms=64, open_batch=False, model=No
             assert_close(
                 streamed(program, net.feeds, axes, ends, stream), expected, terms, f"on {backend}, cut at {ends}"
             )
+        if backend == ("cpu", "sse2 eager"):
+            assert_same(*(streamed(own, net.feeds, axes, ends) for own in (reloaded(program), program)), "once saved")
     return program
 
 

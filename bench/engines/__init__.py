@@ -20,6 +20,8 @@ ENGINES = ("legato", *PEERS)
 
 # Loads a job's model, and returns the call that steps a new stream of it.
 Way = Callable[[Job], Step]
+# Writes whatever file it starts from, and returns what loads that.
+LoadWay = Callable[[Job], Callable[[], Step]]
 DecoderWay = Callable[[Job], Decoder]
 # Loads it for that many streams, and returns the call that steps them all. Axis 0 of every array is the stream.
 StreamsWay = Callable[[Job, int], Step]
@@ -29,6 +31,8 @@ class Engine(Protocol):
     # No one way of calling a peer is the quickest on every model, or even right, so all are tried.
     WAYS: Mapping[str, Way]
     LEAN_WAYS: Mapping[str, Way]  # that may take less memory than those, and are not timed
+    LOAD_WAYS: Mapping[str, LoadWay]
+    ONNX_WAYS: Mapping[str, LoadWay]
     DECODER_WAYS: Mapping[str, DecoderWay]
     STREAMS_WAYS: Mapping[str, StreamsWay]
 

@@ -1,6 +1,7 @@
 """Legato, through its ordinary Python calls."""
 
 import os
+from collections.abc import Callable
 from functools import partial
 from typing import Unpack
 
@@ -8,7 +9,7 @@ import legato
 
 from bench.catalog import Arrays
 from bench.decoding import Advance, Decoder
-from bench.engines import DecoderWay, StreamsWay, Way
+from bench.engines import DecoderWay, LoadWay, StreamsWay, Way
 from bench.job import Job
 from bench.oracle import Step
 
@@ -30,6 +31,17 @@ def run(job: Job) -> Step:
     program = compiled(job)
     step: Step = program.stream().run if job.entry.state else program.run
     return step
+
+
+def from_file(job: Job) -> Callable[[], Step]:
+    path = job.scratch / "model.legato"
+    if not path.exists():
+        compiled(job).save(path)
+    return lambda: legato.load_program(path).stream().run
+
+
+def from_onnx(job: Job) -> Callable[[], Step]:
+    return partial(run, job)
 
 
 def profile(job: Job) -> list[legato.StepProfile]:
@@ -78,5 +90,7 @@ def stateful_decoder(job: Job) -> Decoder:
 
 WAYS: dict[str, Way] = {"run": run}
 LEAN_WAYS: dict[str, Way] = {}
+LOAD_WAYS: dict[str, LoadWay] = {"compiled file": from_file}
+ONNX_WAYS: dict[str, LoadWay] = {"compile": from_onnx}
 DECODER_WAYS: dict[str, DecoderWay] = {"stateful": stateful_decoder}
 STREAMS_WAYS: dict[str, StreamsWay] = {"run_streams": run_streams}

@@ -10,7 +10,7 @@ from MNN import expr, nn
 
 from bench.catalog import Array, Arrays
 from bench.decoding import Advance, Decoder
-from bench.engines import DecoderWay, StreamsWay, Way
+from bench.engines import DecoderWay, LoadWay, StreamsWay, Way
 from bench.engines.turns import in_turn, through_buffers
 from bench.job import Job
 from bench.oracle import Step
@@ -196,6 +196,14 @@ LEAN_WAYS: dict[str, Way] = {
     "module, default conversion": partial(module, flags=()),
     "session, default conversion": partial(session, flags=()),
 }
+
+
+def _from_converted(way: Way, job: Job) -> Callable[[], Step]:
+    return partial(way, job)
+
+
+LOAD_WAYS: dict[str, LoadWay] = {label: partial(_from_converted, way) for label, way in WAYS.items()}
+ONNX_WAYS: dict[str, LoadWay] = {}
 DECODER_WAYS: dict[str, DecoderWay] = {"variables fed back": variables_fed_back}
 STREAMS_WAYS: dict[str, StreamsWay] = {
     "module": partial(shared_module, flags=PREFER_SPEED),

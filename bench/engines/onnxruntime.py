@@ -10,7 +10,7 @@ import onnxruntime
 
 from bench.catalog import Array, Arrays
 from bench.decoding import Advance, Decoder
-from bench.engines import DecoderWay, StreamsWay, Way
+from bench.engines import DecoderWay, LoadWay, StreamsWay, Way
 from bench.engines.turns import in_turn, through_buffers, with_alternating_states
 from bench.job import Job
 from bench.oracle import ERRORS_ONLY, Step
@@ -32,14 +32,22 @@ def _bind(session: onnxruntime.InferenceSession, inputs: Arrays, outputs: Arrays
     return binding
 
 
-def _session(job: Job, path: Path, arena: bool = True) -> onnxruntime.InferenceSession:
+def _options(job: Job, arena: bool = True) -> onnxruntime.SessionOptions:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = job.threads
     options.enable_cpu_mem_arena = arena
     options.log_severity_level = ERRORS_ONLY
     # Otherwise its threads spin on after a call, and take a core from whichever engine is timed next.
     options.add_session_config_entry("session.force_spinning_stop", "1")
+    return options
+
+
+def _open(path: Path, options: onnxruntime.SessionOptions) -> onnxruntime.InferenceSession:
     return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+
+
+def _session(job: Job, path: Path, arena: bool = True) -> onnxruntime.InferenceSession:
+    return _open(path, _options(job, arena))
 
 
 def _session_and_constants(job: Job, static: bool) -> tuple[onnxruntime.InferenceSession, Arrays]:
@@ -73,6 +81,37 @@ def external_weights(job: Job, arena: bool) -> Step:
         onnx.save(onnx.load(job.static_path), path, save_as_external_data=True, convert_attribute=True)
     session, names = _session(job, path, arena), list(job.expected)
     return lambda feeds: dict(zip(names, session.run(names, feeds), strict=True))
+
+
+def _stepping(job: Job, path: Path, options: onnxruntime.SessionOptions, constants: Arrays) -> Step:
+    session, names, pairs = _open(path, options), list(job.expected), job.entry.state
+    held = job.entry.initial_state() | constants
+
+    def step(feeds: Arrays) -> Arrays:
+        results = session.run([*names, *pairs.values()], feeds | held)
+        held.update(zip(pairs, results[len(names) :], strict=True))
+        return dict(zip(names, results, strict=False))
+
+    return step
+
+
+def from_optimised(job: Job, suffix: str, static: bool) -> Callable[[], Step]:
+    """An optimised .onnx file has its weights beside it, packed and ready to be mapped."""
+    path = job.scratch / f"optimised_{static}{suffix}"
+    if not path.exists():
+        saving = _options(job)
+        saving.optimized_model_filepath = str(path)
+        if suffix == ".onnx":
+            saving.add_session_config_entry("session.optimized_model_external_initializers_file_name", f"{static}.data")
+            saving.add_session_config_entry("session.save_external_prepacked_constant_initializers", "1")
+        _open(job.static_path if static else job.path, saving)
+    options = _options(job)
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    return partial(_stepping, job, path, options, {} if static else job.entry.constants)
+
+
+def from_onnx(job: Job) -> Callable[[], Step]:
+    return partial(_stepping, job, job.path, _options(job), job.entry.constants)
 
 
 def bound_per_stream(job: Job, count: int, static: bool) -> Step:
@@ -121,6 +160,12 @@ LEAN_WAYS: dict[str, Way] = {
     "external weights": partial(external_weights, arena=True),
     "external weights, no arena": partial(external_weights, arena=False),
 }
+LOAD_WAYS: dict[str, LoadWay] = {
+    f"optimised {suffix}{', static shapes' * static}": partial(from_optimised, suffix=suffix, static=static)
+    for suffix in (".ort", ".onnx")
+    for static in (True, False)
+}
+ONNX_WAYS: dict[str, LoadWay] = {"file as it is": from_onnx}
 DECODER_WAYS: dict[str, DecoderWay] = {"arrays fed back": arrays_fed_back}
 STREAMS_WAYS: dict[str, StreamsWay] = {
     f"{label}, {form}": partial(way, static=static)

@@ -11,7 +11,7 @@ from openvino._pyopenvino import InferRequest
 
 from bench.catalog import Array, Arrays
 from bench.decoding import Advance, Decoder
-from bench.engines import DecoderWay, StreamsWay, Way
+from bench.engines import DecoderWay, LoadWay, StreamsWay, Way
 from bench.engines.turns import in_turn, through_buffers, with_alternating_states
 from bench.job import Job
 from bench.oracle import Step
@@ -21,8 +21,8 @@ def version() -> str:
     return str(openvino.__version__).partition("-")[0]
 
 
-def _compiled(job: Job, model: openvino.Model, snippets: str) -> openvino.CompiledModel:
-    settings = {
+def _settings(job: Job, snippets: str = "ENABLE") -> dict[str, object]:
+    return {
         "INFERENCE_PRECISION_HINT": "f32",  # the default is bf16 where the CPU has it
         "PERFORMANCE_HINT": "LATENCY",
         "INFERENCE_NUM_THREADS": job.threads,
@@ -30,7 +30,10 @@ def _compiled(job: Job, model: openvino.Model, snippets: str) -> openvino.Compil
         "ENABLE_CPU_PINNING": False,  # the calling thread serves the other engines too
         "SNIPPETS_MODE": snippets,
     }
-    return openvino.Core().compile_model(model, "CPU", settings)
+
+
+def _compiled(job: Job, model: openvino.Model, snippets: str) -> openvino.CompiledModel:
+    return openvino.Core().compile_model(model, "CPU", _settings(job, snippets))
 
 
 def _infer(request: InferRequest) -> Callable[[], object]:
@@ -38,15 +41,23 @@ def _infer(request: InferRequest) -> Callable[[], object]:
     return partial(InferRequest.infer, request, {}, True, False)  # no new inputs, share outputs, no strings
 
 
-def _static(job: Job, snippets: str, keeps_state: bool) -> openvino.CompiledModel:
-    model = openvino.Core().read_model(job.static_path)
+def _static_model(core: openvino.Core, job: Job, keeps_state: bool = True) -> openvino.Model:
+    model = core.read_model(job.static_path)
     if keeps_state and job.entry.state:
         apply_make_stateful_transformation(model, job.entry.state)
-    return _compiled(job, model, snippets)
+    return model
+
+
+def _static(job: Job, snippets: str, keeps_state: bool) -> openvino.CompiledModel:
+    return _compiled(job, _static_model(openvino.Core(), job, keeps_state), snippets)
 
 
 def shared_tensors(job: Job, snippets: str) -> Step:
-    request = _static(job, snippets, keeps_state=True).create_infer_request()
+    return _stepping(job, _static(job, snippets, keeps_state=True))
+
+
+def _stepping(job: Job, compiled: openvino.CompiledModel) -> Step:
+    request = compiled.create_infer_request()
     inputs = {name: request.get_tensor(name).data for name in job.input_names}
     for name, joined in job.expected.items():
         request.get_tensor(name).shape = joined.shape[1:]  # one that depends on the data has no memory until then
@@ -68,6 +79,26 @@ def from_ir(job: Job, snippets: str) -> Step:
     if not path.exists():
         openvino.save_model(openvino.Core().read_model(job.static_path), path, compress_to_fp16=False)
     return shared_tensors(replace(job, static_path=path), snippets)
+
+
+def _started_core() -> openvino.Core:
+    """Loading its CPU plug-in is left out, like the import of any engine."""
+    core = openvino.Core()
+    core.get_versions("CPU")
+    return core
+
+
+def from_cache(job: Job) -> Callable[[], Step]:
+    core, path = _started_core(), job.scratch / "cached.xml"
+    if not path.exists():
+        openvino.save_model(_static_model(core, job), path, compress_to_fp16=False)
+    core.set_property({"CACHE_DIR": str(job.scratch / "cache")})
+    return lambda: _stepping(job, core.compile_model(path, "CPU", _settings(job)))
+
+
+def from_onnx(job: Job) -> Callable[[], Step]:
+    core = _started_core()
+    return lambda: _stepping(job, core.compile_model(_static_model(core, job), "CPU", _settings(job)))
 
 
 def _infer_on(compiled: openvino.CompiledModel, arrays: Arrays) -> Callable[[], object]:
@@ -159,6 +190,8 @@ LEAN_WAYS: dict[str, Way] = {
     "IR, snippets": partial(from_ir, snippets="ENABLE"),
     "IR, no snippets": partial(from_ir, snippets="DISABLE"),
 }
+LOAD_WAYS: dict[str, LoadWay] = {"cache": from_cache}
+ONNX_WAYS: dict[str, LoadWay] = {"static shapes": from_onnx}
 DECODER_WAYS: dict[str, DecoderWay] = {
     "stateful, snippets": partial(stateful_decoder, snippets="ENABLE"),
     "stateful, no snippets": partial(stateful_decoder, snippets="DISABLE"),

@@ -4,6 +4,7 @@
 #include <legato/legato.hpp>
 #include <variant>
 
+#pragma GCC visibility push(default)
 namespace legato {
 
 /// Each call checks its node and works out the results' types and shapes. One that throws adds nothing.
@@ -43,3 +44,4 @@ class ModelBuilder {
 };
 
 }  // namespace legato
+#pragma GCC visibility pop

@@ -5,6 +5,7 @@
 #include <functional>
 #include <future>
 #include <initializer_list>
+#include <legato/plan_info.hpp>
 #include <legato/profiler.hpp>
 #include <legato/tensor.hpp>
 #include <map>
@@ -15,6 +16,7 @@
 #include <string_view>
 #include <vector>
 
+#pragma GCC visibility push(default)
 namespace legato {
 
 namespace detail {
@@ -83,6 +85,8 @@ class Model {
   const std::vector<Port>& outputs() const;
   /// Those that are part of the model. Each of its programs has them.
   const std::vector<Port>& states() const;
+  /// ONNX's `metadata_props`, or an IR's `rt_info`.
+  const std::map<std::string, std::string>& metadata() const;
   /// How often each operator occurs, under the file's names, branches included.
   std::map<std::string, int> operators() const;
   /// In running order.
@@ -142,6 +146,8 @@ struct Options {
   std::map<std::string, Format> formats{};
   /// See `device_options`.
   std::map<std::string, std::string> device_options{};
+  /// "f16" rounds the weights of layers to that, unless they are out of its range. Sums stay in f32.
+  std::string weights = "f32";
 };
 
 struct NamedInput {
@@ -276,6 +282,8 @@ class Program {
   const std::vector<Port>& final_outputs() const;
   /// The input frames that go in before every output has begun, in a program with a time axis.
   Index delay() const;
+  /// The model's.
+  const std::map<std::string, std::string>& metadata() const;
   /// The device and what it runs on, such as "cpu (avx512)".
   std::string device() const;
   /// The number of the GPU that it runs on, if any. Dense inputs and output buffers may then be in that one's memory.
@@ -308,9 +316,33 @@ class Program {
   /// many streams, and touches the memory that they need.
   Workspace workspace(const Shapes& shapes = {}, Index streams = 1) const;
 
+  /// What a new stream's call with these inputs would do, and in which memory. With a time axis, it is a later call.
+  PlanInfo plan(const Inputs& inputs) const;
+
+  /// Writes a compiled file, whole or not at all. It runs on any machine, and starts soonest on this kind or else on
+  /// `target`, such as "avx2".
+  void save(const std::filesystem::path& path, std::string_view target = {}) const;
+  std::vector<std::byte> to_bytes(std::string_view target = {}) const;
+
  private:
   std::shared_ptr<const detail::Engine> engine_;
 };
+
+/// What to change of the options that a program was compiled with.
+struct LoadOptions {
+  std::optional<std::string> device{};
+  std::optional<int> threads{};
+  std::map<std::string, std::string> device_options{};
+};
+
+/// Maps a compiled file. While the program lives, the file may be replaced or deleted, but not written to.
+Program load_program(const std::filesystem::path& path, const LoadOptions& options = {});
+/// Reads one from memory, which it copies.
+Program load_program(std::span<const std::byte> bytes, const LoadOptions& options = {});
+/// Likewise without a copy. The bytes must start at a multiple of 64, and outlive the program and its streams.
+Program load_program_in_place(std::span<const std::byte> bytes, const LoadOptions& options = {});
+/// Whether a file can be read, and begins as compiled files do.
+bool is_compiled_file(const std::filesystem::path& path);
 
 Program compile(const Model& model, const Options& options = {});
 
@@ -318,3 +350,4 @@ Program compile(const Model& model, const Options& options = {});
 std::map<std::string, std::string> unsupported_nodes(const Model& model, const Options& options = {});
 
 }  // namespace legato
+#pragma GCC visibility pop

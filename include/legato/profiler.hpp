@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#pragma GCC visibility push(default)
 namespace legato {
 
 namespace detail {
@@ -42,3 +43,4 @@ class Profiler {
 };
 
 }  // namespace legato
+#pragma GCC visibility pop

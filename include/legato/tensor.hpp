@@ -11,6 +11,7 @@
 #include <type_traits>
 #include <vector>
 
+#pragma GCC visibility push(default)
 namespace legato {
 
 /// Every failure. The message names the file, node or tensor, and the cause.
@@ -161,3 +162,4 @@ class Tensor {
 std::string to_string(const TensorView& tensor);
 
 }  // namespace legato
+#pragma GCC visibility pop

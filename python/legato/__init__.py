@@ -2,6 +2,7 @@
 
 import importlib
 import os
+from collections.abc import Mapping
 from types import ModuleType
 from typing import Unpack
 
@@ -11,6 +12,7 @@ from ._core import (
     Error,
     Model,
     Node,
+    Plan,
     Port,
     Profiler,
     Program,
@@ -31,6 +33,7 @@ __all__ = [
     "ModelBuilder",
     "Node",
     "Options",
+    "Plan",
     "Port",
     "Profiler",
     "Program",
@@ -42,6 +45,7 @@ __all__ = [
     "device_options",
     "devices",
     "load",
+    "load_program",
     "operators",
     "unsupported_nodes",
 ]
@@ -77,6 +81,22 @@ def load(source: Source, weights: Source | None = None) -> Model:
 def compile(model: Model | Source, device: str = "cpu", **options: Unpack[Options]) -> Program:
     """Compile a model, or whatever `load` takes, for a device. `Options` describes the options."""
     return _core.compile_model(model if isinstance(model, Model) else load(model), to_core(device, **options))
+
+
+def load_program(
+    source: Source,
+    device: str | None = None,
+    *,
+    threads: int | None = None,
+    device_options: Mapping[str, object] | None = None,
+) -> Program:
+    """Open what `Program.save` wrote, or the bytes of it. The options change those that it was compiled with."""
+    if not isinstance(source, str | os.PathLike | bytes | bytearray | memoryview):
+        raise Error(f"a program is loaded from a path or from bytes, not from {type(source).__name__}")
+    chosen = {name: str(value) for name, value in device_options.items()} if device_options else {}
+    return _core.load_program(
+        source if isinstance(source, str | os.PathLike) else bytes(source), device, threads, chosen
+    )
 
 
 def unsupported_nodes(model: Model | Source, device: str = "cpu", **options: Unpack[Options]) -> dict[str, str]:

@@ -32,6 +32,8 @@ class Options(TypedDict, total=False):
     """The most that one call may use."""
     precision: str
     """Any but the default, "f32", must be one that the device has."""
+    weights: Literal["f32", "f16"]
+    """With "f16", the weights of layers are rounded to that, unless they are out of its range. Sums stay in f32."""
     shapes: Mapping[str, Sequence[int | None]] | None
     """Fixes open axes; None leaves one open."""
     constants: Mapping[str, ArrayLike] | None
@@ -63,6 +65,7 @@ def to_core(device: str, **options: Unpack[Options]) -> _core.Options:
         isinstance(state, str),
         dict(time_axis or {}),
         {name: str(value) for name, value in (options.get("device_options") or {}).items()},
+        options.get("weights", "f32"),
     )
     for name, held in (options.get("formats") or {}).items():
         dtype = None if held.dtype is None else dtype_name(held.dtype)

@@ -12,10 +12,10 @@ namespace legato::cli {
 namespace {
 
 /// A time means little unless the user chose the sizes.
-void require_sizes(const Program& program, const std::vector<Array>& feeds) {
+void require_sizes(const Program& program, const std::vector<Array>& feeds, const Shapes& shapes) {
   const auto is_open = [](const Axis& axis) { return !axis.size; };
   for (const Port& input : program.inputs()) {
-    if (std::ranges::count(feeds, input.name, &Array::name) > 0) continue;
+    if (std::ranges::count(feeds, input.name, &Array::name) > 0 || shapes.contains(input.name)) continue;
     if (!input.shape || std::ranges::any_of(*input.shape, is_open)) {
       fail("input '{0}' is {1}; give its sizes with --shape {0}=SIZE,... or give a file for it", input.name,
            to_string(input));
@@ -41,16 +41,17 @@ void print_profile(std::vector<StepProfile> steps, Index calls) {
 
 void bench(const BenchArguments& arguments) {
   const Stopwatch loading;
-  const Model model = load(arguments.model.path);
+  const std::optional<Model> model =
+      is_compiled_file(arguments.model.path) ? std::nullopt : std::optional(load(arguments.model.path));
   const Duration load_time = loading.elapsed();
+  const Program program =
+      model ? compile(*model, options_for(*model, arguments.model)) : load_compiled(arguments.model);
+  const Duration ready_time = loading.elapsed();
 
-  const Stopwatch compiling;
-  const Program program = compile(model, options_for(model, arguments.model));
-  const Duration compile_time = compiling.elapsed();
-
+  const Shapes shapes = model ? Shapes() : shapes_for(arguments.model);
   std::vector<Array> feeds = read_feeds(arguments.inputs, program);
-  require_sizes(program, feeds);
-  feeds = MadeUpInputs(program, feeds, 0).added_to(feeds);
+  require_sizes(program, feeds, shapes);
+  feeds = MadeUpInputs(program, feeds, 0, shapes).added_to(feeds);
   Stream instance = program.stream();
   const std::vector<NamedInput> inputs = connect(feeds, instance);
   ReusedOutputs outputs(program);
@@ -69,8 +70,8 @@ void bench(const BenchArguments& arguments) {
 
   print_rows({
       {"device", program.device()},
-      {"load", format_duration(load_time)},
-      {"compile", format_duration(compile_time)},
+      {"load", format_duration(model ? load_time : ready_time)},
+      {"compile", model ? format_duration(ready_time - load_time) : "none"},
       {"first call", format_duration(first_call)},
       {"median", format_duration(calls.quantile(0.5))},
       {"p99", format_duration(calls.quantile(0.99))},

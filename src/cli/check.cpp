@@ -49,7 +49,7 @@ double error_of(const Tensor& actual, const Tensor& expected) {
 
 Options for_reference(Options options) {
   options.device = "reference";
-  options.precision = "f32";
+  options.precision = options.weights = "f32";
   return options;
 }
 
@@ -90,18 +90,22 @@ struct WorstStep {
 }  // namespace
 
 void check(const CheckArguments& arguments) {
-  const Model model = load(arguments.model.path);
-  Options options = options_for(model, arguments.model);
-  if (std::exchange(options.auto_state, false)) options.state = model.find_state();
-  const Program program = compile(model, options);
-  const Program reference = compile(model, for_reference(options));
+  std::optional<Model> model;
+  Options options;
+  if (!is_compiled_file(arguments.model.path)) {
+    options = options_for(model.emplace(load(arguments.model.path)), arguments.model);
+    if (std::exchange(options.auto_state, false)) options.state = model->find_state();
+  }
+  const Program program = model ? compile(*model, options) : load_compiled(arguments.model);
+  const Program reference =
+      model ? compile(*model, for_reference(options)) : load_program(arguments.model.path, {.device = "reference"});
 
   std::vector<Array> given = read_feeds(arguments.inputs, program);
   Stream tested = program.stream();
   Stream trusted = reference.stream();
   for (Stream* stream : {&tested, &trusted}) connect(given, *stream);
   const std::vector<std::string> states = trusted.states();
-  MadeUpInputs made_up(reference, given, arguments.seed);
+  MadeUpInputs made_up(reference, given, arguments.seed, shapes_for(arguments.model));
   std::erase_if(given, [&](const Array& feed) { return std::ranges::count(states, feed.name) > 0; });
 
   std::vector<Difference> differences(program.outputs().size() + states.size());
@@ -136,7 +140,8 @@ void check(const CheckArguments& arguments) {
   if (std::ranges::all_of(differences, [&](const Difference& d) { return d.relative() <= arguments.tolerance; }))
     return;
 
-  const auto node = first_divergence(model, options, worst.feeds, arguments.tolerance);
+  if (!model) fail("the error passes the tolerance of {:g}", arguments.tolerance);
+  const auto node = first_divergence(*model, options, worst.feeds, arguments.tolerance);
   fail("the error passes the tolerance of {:g}; {}", arguments.tolerance,
        node ? fmt::format("in step {} the first to diverge is {}", worst.number, *node)
             : "no node does so within one step, so it builds up in the states");

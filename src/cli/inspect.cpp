@@ -1,9 +1,14 @@
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <functional>
 
+#include "../file/replace.hpp"
+#include "made_up.hpp"
+#include "page.hpp"
 #include "summary.hpp"
+#include "timing.hpp"
 #include "verbs.hpp"
 
 namespace legato::cli {
@@ -39,14 +44,87 @@ Rows operator_rows(const Model& model) {
   return rows;
 }
 
+/// One line for each, however long its value.
+Rows metadata_rows(const std::map<std::string, std::string>& metadata) {
+  constexpr std::size_t longest = 80;
+  Rows rows;
+  for (const auto& [name, value] : metadata)
+    rows.emplace_back(
+        name, value.size() > longest ? format_bytes(std::ssize(value)) + " of text" : fmt::format("{:?}", value));
+  return rows;
+}
+
+void print_ports(const auto& owner, const Rows& states) {
+  print_section("inputs", port_rows(owner.inputs()));
+  print_section("outputs", port_rows(owner.outputs()));
+  print_section("states", states);
+  if (!owner.metadata().empty()) print_section("metadata", metadata_rows(owner.metadata()));
+}
+
+Rows view_rows(const PlanInfo& plan) {
+  Rows rows;
+  for (const PlanInfo::Value& value : plan.values) {
+    std::vector<std::string> owners;
+    for (const int owner : value.view_of) owners.push_back(plan.values[owner].node);
+    if (!owners.empty())
+      rows.emplace_back(to_string(TensorView(value.dtype, value.shape, nullptr)),
+                        fmt::format("{} of {} shows {}", value.operation, value.node, fmt::join(owners, " and ")));
+  }
+  return rows;
+}
+
+/// Small inputs, such as a sample rate, may decide the plan, so it is that of a real call.
+void show_plan(const Program& program, const InspectArguments& arguments) {
+  const std::vector<Array> feeds = MadeUpInputs(program, {}, 0, shapes_for(arguments.model)).added_to({});
+  Stream stream = program.stream();
+  const std::vector<NamedInput> inputs = connect(feeds, stream);
+  const PlanInfo plan = program.plan(inputs);
+
+  Rows steps;
+  for (const PlanInfo::Step& step : plan.steps) steps.emplace_back(step.kernel, step.node);
+  print_section("steps", steps);
+  print_section("views", view_rows(plan));
+  Rows rows{{"device", program.device()}};
+  for (const auto& [name, tensor] : feeds) rows.emplace_back("for " + name, to_string(tensor));
+  rows.insert(rows.end(), {{"steps", std::to_string(plan.steps.size())},
+                           {"weights", format_bytes(plan.weight_bytes)},
+                           {"state", format_bytes(plan.state_bytes) + " for each stream"},
+                           {"scratch", fmt::format("{}, for tensors of up to {} at once and {} that kernels keep",
+                                                   format_bytes(plan.scratch_bytes), format_bytes(plan.alive_bytes),
+                                                   format_bytes(plan.temporary_bytes))}});
+  print_section("plan", rows);
+  if (!arguments.html) return;
+
+  constexpr auto profiled_time = std::chrono::milliseconds(200);
+  stream.run(inputs);
+  const Profiler profiler;
+  Index calls = 0;
+  for (const Stopwatch watch; calls == 0 || (watch.elapsed() < profiled_time && calls < 200); ++calls)
+    stream.run(inputs);
+  profiler.stop();
+  write_page(*arguments.html, {std::filesystem::path(arguments.model.path).filename(), program.device(), feeds, plan,
+                               profiler.steps(), calls});
+}
+
 }  // namespace
 
-void inspect(const std::string& path) {
-  const Model model = load_structure(path);
-  print_section("inputs", port_rows(model.inputs()));
-  print_section("outputs", port_rows(model.outputs()));
-  print_section("states", model.states().empty() ? state_rows(model) : port_rows(model.states()));
-  print_section("operators", operator_rows(model));
+void inspect(const InspectArguments& arguments) {
+  if (arguments.html) file::require_writable(*arguments.html);
+  std::optional<Program> program;
+  if (is_compiled_file(arguments.model.path)) {
+    program = load_compiled(arguments.model);
+    print_ports(*program, port_rows(program->states()));
+  } else {
+    const Model model = load_structure(arguments.model.path);
+    print_ports(model, model.states().empty() ? state_rows(model) : port_rows(model.states()));
+    print_section("operators", operator_rows(model));
+  }
+  try {
+    show_plan(program ? *program : open_program(arguments.model), arguments);
+  } catch (const Error& error) {
+    if (arguments.html) throw;
+    print_section("plan", {{"unknown:", error.what()}});
+  }
 }
 
 }  // namespace legato::cli

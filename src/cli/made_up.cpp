@@ -21,18 +21,21 @@ Tensor made_up_values(const Port& input, const Extents& shape, std::mt19937& ran
   return tensor.cast(input.dtype);
 }
 
+}  // namespace
+
 /// An open first axis, which is usually the batch, is 1.
-Extents shape_with(const Port& input, Index length) {
+Extents MadeUpInputs::shape_with(const Port& input, Index length) const {
   Extents shape;
-  const std::vector<Axis> axes = input.shape.value_or(std::vector<Axis>());
-  for (const Axis& axis : axes) shape.push_back(axis.size.value_or(shape.empty() ? 1 : length));
+  const auto given = shapes_.find(input.name);
+  for (const Axis& axis : input.shape.value()) {
+    const Index size = given == shapes_.end() ? -1 : given->second.at(shape.size());
+    shape.push_back(size >= 0 ? size : axis.size.value_or(shape.empty() && input.time_axis != 0 ? 1 : length));
+  }
   return shape;
 }
 
-}  // namespace
-
-MadeUpInputs::MadeUpInputs(Program program, const std::vector<Array>& given, unsigned seed)
-    : program_(std::move(program)), random_(seed) {
+MadeUpInputs::MadeUpInputs(Program program, const std::vector<Array>& given, unsigned seed, Shapes shapes)
+    : program_(std::move(program)), shapes_(std::move(shapes)), random_(seed) {
   const auto is_sized_here = [&](const Port& input) {
     return shape_with(input, 1) != shape_with(input, 2) && std::ranges::count(given, input.name, &Array::name) == 0;
   };

@@ -18,18 +18,17 @@ constexpr int most_samples = 1 << 28;
 
 CLI::Validator between(int least, int most) { return CLI::Range(least, most).description(""); }
 
-void add_model_path(CLI::App& verb, std::string& path) {
-  verb.add_option("MODEL", path, "An ONNX file, or the .xml file of OpenVINO IR")->required()->type_name("");
-}
-
 void add_model(CLI::App& verb, ModelArguments& model, const std::string& default_state) {
-  add_model_path(verb, model.path);
+  verb.add_option("MODEL", model.path, "An ONNX file, the .xml file of OpenVINO IR, or a compiled .legato file")
+      ->required()
+      ->type_name("");
   const auto add = [&](const char* flag, const char* value_name, auto& value, const std::string& help) {
     return verb.add_option(flag, value, help)->type_name(value_name)->allow_extra_args(false)->group("MODEL OPTIONS");
   };
-  model.state = {default_state};
+  model.finds_state = default_state == "auto";
   add("--device", "NAME", model.device, "Where to run, such as cpu (the default) or reference");
   add("--precision", "NAME", model.precision, "f32 (the default), or another that the device has");
+  add("--weights", "f32|f16", model.weights, "With f16, the weights are rounded to that; sums stay in f32");
   add("--threads", "N", model.threads, "The most threads to use (default: chosen from the work)")
       ->check(between(0, 4096));
   add("--shape", "NAME=1,576", model.shapes, "Fix an input's shape; repeatable");
@@ -83,10 +82,29 @@ void add_stream(CLI::App& app, StreamArguments& arguments) {
   verb.callback([&] { stream(arguments); });
 }
 
-void add_inspect(CLI::App& app, std::string& path) {
-  CLI::App& verb = *app.add_subcommand("inspect", "List a model's inputs, outputs, states and operators");
-  add_model_path(verb, path);
-  verb.callback([&] { inspect(path); });
+void add_compile(CLI::App& app, CompileArguments& arguments) {
+  CLI::App& verb = *app.add_subcommand("compile", "Compile a model to one file that starts at once");
+  add_model(verb, arguments.model, "auto");
+  verb.add_option("--time-axis", arguments.time_axes,
+                  "Make a model for whole sequences stream along this axis; repeatable")
+      ->type_name("NAME=AXIS")
+      ->allow_extra_args(false);
+  verb.add_option("--target", arguments.target,
+                  "Where it is to start soonest: zen5, avx512, avx2, sse2 or neon (default: here)")
+      ->type_name("NAME");
+  verb.add_option("-o,--output", arguments.output, "Where to save it (default: the model's path with .legato)")
+      ->type_name("FILE.legato");
+  verb.footer("Example: legato compile silero_vad.onnx --set sr=16000 --shape input=1,576 -o vad.legato");
+  verb.callback([&] { compile(arguments); });
+}
+
+void add_inspect(CLI::App& app, InspectArguments& arguments) {
+  CLI::App& verb = *app.add_subcommand("inspect", "Show a model's ports and operators, and its plan and memory");
+  add_model(verb, arguments.model, "auto");
+  verb.add_option("--html", arguments.html, "Also write a page with the graph, the memory over time and a profile")
+      ->type_name("FILE.html");
+  verb.footer("Example: legato inspect vad.legato --html vad.html");
+  verb.callback([&] { inspect(arguments); });
 }
 
 void add_bench(CLI::App& app, BenchArguments& arguments) {
@@ -129,12 +147,14 @@ void dispatch(int argc, char** argv) {
 
   RunArguments run_arguments;
   StreamArguments stream_arguments;
-  std::string inspect_path;
+  InspectArguments inspect_arguments;
+  CompileArguments compile_arguments;
   BenchArguments bench_arguments;
   CheckArguments check_arguments;
   add_run(app, run_arguments);
   add_stream(app, stream_arguments);
-  add_inspect(app, inspect_path);
+  add_compile(app, compile_arguments);
+  add_inspect(app, inspect_arguments);
   add_bench(app, bench_arguments);
   add_check(app, check_arguments);
 

@@ -10,6 +10,7 @@
 #include <string_view>
 #include <system_error>
 
+#include "../file/replace.hpp"
 #include "errors.hpp"
 #include "npy.hpp"
 
@@ -21,10 +22,6 @@ namespace fs = std::filesystem;
 constexpr std::string_view member_suffix = ".npy";
 constexpr std::size_t longest_member_name = 0xffff;
 constexpr std::size_t block_size = 1 << 16;
-
-[[noreturn]] void fail_to_write(const fs::path& path) {
-  fail("cannot write {}: {}", path.string(), std::generic_category().message(errno));
-}
 
 Array read_member(unzFile archive, const std::string& path) {
   std::string name(longest_member_name, '\0');
@@ -76,9 +73,6 @@ bool write_archive(const fs::path& path, const std::vector<Array>& arrays) {
          close(archive.release()) == ZIP_OK;
 }
 
-/// Where the bytes end up, so that a symbolic link is written through and not replaced.
-fs::path destination_of(const fs::path& path) { return fs::weakly_canonical(fs::absolute(path)); }
-
 }  // namespace
 
 std::vector<Array> read_npz(const std::string& path) {
@@ -95,26 +89,8 @@ std::vector<Array> read_npz(const std::string& path) {
   return arrays;
 }
 
-void require_writable(const fs::path& path) {
-  if (!path.has_filename() || (fs::exists(path) && !fs::is_regular_file(path))) {
-    fail("cannot write '{}': not a regular file", path.string());
-  }
-  if (access(destination_of(path).parent_path().c_str(), W_OK) != 0) fail_to_write(path);
-}
-
 void write_npz(const fs::path& path, const std::vector<Array>& arrays) {
-  require_writable(path);
-  const fs::path destination = destination_of(path);
-  const fs::path draft = destination.parent_path() / fmt::format(".legato-{}.tmp", getpid());
-  try {
-    if (!write_archive(draft, arrays)) fail_to_write(path);
-    if (fs::exists(destination)) fs::permissions(draft, fs::status(destination).permissions());
-    fs::rename(draft, destination);
-  } catch (...) {
-    std::error_code ignored;
-    fs::remove(draft, ignored);
-    throw;
-  }
+  file::replace(path, [&](const fs::path& draft) { return write_archive(draft, arrays); });
 }
 
 }  // namespace legato::cli

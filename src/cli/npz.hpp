@@ -15,9 +15,6 @@ struct Array {
 
 std::vector<Array> read_npz(const std::string& path);
 
-/// Throws if `write_npz` is bound to fail, so that no long run ends that way.
-void require_writable(const std::filesystem::path& path);
-
 /// Replaces the file in one step: after a failure it is as it was.
 void write_npz(const std::filesystem::path& path, const std::vector<Array>& arrays);
 

@@ -57,12 +57,53 @@ Tensor shaped_for(const Port& input, const Tensor& scalar) {
   return scalar.reshaped(Extents(input.shape ? input.shape->size() : 0, 1));
 }
 
-Options options_for(const Model& model, const ModelArguments& arguments) {
-  Options options{.device = arguments.device, .threads = arguments.threads, .precision = arguments.precision};
+Shapes shapes_for(const ModelArguments& arguments) {
+  Shapes shapes;
   for (const std::string& text : arguments.shapes) {
     const Assignment shape("--shape", "NAME=SIZE,SIZE,...", text);
-    options.shapes[shape.name()] = shape_of(shape);
+    shapes[shape.name()] = shape_of(shape);
   }
+  return shapes;
+}
+
+std::map<std::string, int> time_axes_for(const std::vector<std::string>& texts) {
+  std::map<std::string, int> axes;
+  for (const std::string& text : texts) {
+    const Assignment axis("--time-axis", "NAME=AXIS", text);
+    const std::optional<int> number = parse_number<int>(axis.value());
+    if (!number) axis.reject();
+    axes[axis.name()] = *number;
+  }
+  return axes;
+}
+
+Program load_compiled(const ModelArguments& arguments) {
+  if (arguments.precision || arguments.weights || !arguments.constants.empty() || !arguments.state.empty())
+    fail("{} is compiled, so its precision, weights, constants and states are settled", arguments.path);
+  Program program = load_program(arguments.path, {arguments.device, arguments.threads});
+  for (const auto& [name, shape] : shapes_for(arguments)) {
+    const auto input = std::ranges::find(program.inputs(), name, &Port::name);
+    if (input == program.inputs().end())
+      fail("--shape: the program has no input '{}'; its inputs are {}", name, quoted_names(program.inputs()));
+    const auto agrees = [](const Axis& axis, Index size) { return size < 0 || axis.size.value_or(size) == size; };
+    if (!std::ranges::equal(input->shape.value(), shape, agrees))
+      fail("--shape does not fit input '{}', which is {}", name, to_string(*input));
+  }
+  return program;
+}
+
+Program open_program(const ModelArguments& arguments) {
+  if (is_compiled_file(arguments.path)) return load_compiled(arguments);
+  const Model model = load(arguments.path);
+  return compile(model, options_for(model, arguments));
+}
+
+Options options_for(const Model& model, const ModelArguments& arguments) {
+  Options options{.shapes = shapes_for(arguments), .auto_state = arguments.finds_state && arguments.state.empty()};
+  options.device = arguments.device.value_or(options.device);
+  options.threads = arguments.threads.value_or(options.threads);
+  options.precision = arguments.precision.value_or(options.precision);
+  options.weights = arguments.weights.value_or(options.weights);
   for (const std::string& text : arguments.constants) {
     const Assignment constant("--set", "NAME=NUMBER", text);
     options.constants[constant.name()] = constant_for(model, constant);

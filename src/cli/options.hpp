@@ -10,15 +10,23 @@ namespace legato::cli {
 /// As typed on the command line.
 struct ModelArguments {
   std::string path;
-  std::string device = "cpu";
-  std::string precision = "f32";
-  int threads = 0;
+  std::optional<std::string> device, precision, weights;
+  std::optional<int> threads;
   std::vector<std::string> shapes;     ///< NAME=1,576
   std::vector<std::string> constants;  ///< NAME=VALUE
   std::vector<std::string> state;      ///< auto, none or IN=OUT
+  bool finds_state = true;             ///< Where that list is empty.
 };
 
 Options options_for(const Model& model, const ModelArguments& arguments);
+Shapes shapes_for(const ModelArguments& arguments);
+/// From NAME=AXIS.
+std::map<std::string, int> time_axes_for(const std::vector<std::string>& texts);
+
+/// Refuses the flags that only compiling could heed. Shapes are left to the verb.
+Program load_compiled(const ModelArguments& arguments);
+/// From a compiled file, or else from a model.
+Program open_program(const ModelArguments& arguments);
 
 /// A single value with as many axes as the input has, since exporters write scalars as [] or [1].
 Tensor shaped_for(const Port& input, const Tensor& scalar);

@@ -1,3 +1,4 @@
+#include "../file/replace.hpp"
 #include "feeds.hpp"
 #include "npz.hpp"
 #include "summary.hpp"
@@ -6,9 +7,8 @@
 namespace legato::cli {
 
 void run(const RunArguments& arguments) {
-  if (arguments.output) require_writable(*arguments.output);
-  const Model model = load(arguments.model.path);
-  const Program program = compile(model, options_for(model, arguments.model));
+  if (arguments.output) file::require_writable(*arguments.output);
+  const Program program = open_program(arguments.model);
   const std::vector<Array> feeds = read_feeds(arguments.inputs, program);
 
   Stream instance = program.stream();

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cstdio>
 
+#include "../file/replace.hpp"
 #include "audio.hpp"
 #include "errors.hpp"
 #include "npz.hpp"
@@ -96,6 +97,43 @@ void finish_sequence(const Program& program, Stream& instance, TimeRange end, Re
   Printer(program.final_outputs(), {}).add(end, tensors);
 }
 
+/// A program, and how audio goes into it.
+struct Listener {
+  Program program;
+  std::string input;
+  Extents shape;
+  int time;
+  std::map<std::string, Tensor> rates{};  ///< Inputs that each call must bring.
+};
+
+Listener from_model(const StreamArguments& arguments, int rate) {
+  const Model model = load(arguments.model.path);
+  Options options = options_for(model, arguments.model);
+  // The audio's input is what the states leave over, and its shape must be known to compile.
+  if (std::exchange(options.auto_state, false)) options.state = model.find_state();
+  fix_sample_rate(model.inputs(), rate, options);
+  Port input = find_audio_input(model.inputs(), options);
+  const int time = sample_axis(input);
+  if (arguments.has_time_axis) input.shape.value()[time].size.reset();
+  const Extents shape = options.shapes[input.name] = window_shape(input, time, arguments.chunk, arguments.context);
+  if (arguments.has_time_axis) options.time_axis[input.name] = time;
+  return {compile(model, options), input.name, shape, time};
+}
+
+Listener from_compiled_file(const StreamArguments& arguments, int rate) {
+  const Program program = load_compiled(arguments.model);
+  Options given{.shapes = shapes_for(arguments.model)};
+  fix_sample_rate(program.inputs(), rate, given);
+  const Port input = find_audio_input(program.inputs(), given);
+  if (arguments.has_time_axis && !input.time_axis) fail("{} was compiled without a time axis", arguments.model.path);
+  if (input.time_axis && arguments.context > 0)
+    fail("{} has a time axis, so it keeps its own context", arguments.model.path);
+  const int time = sample_axis(input);
+  for (const Port& port : program.inputs())
+    if (given.constants.contains(port.name)) given.constants[port.name] = given.constants[port.name].cast(port.dtype);
+  return {program, input.name, window_shape(input, time, arguments.chunk, arguments.context), time, given.constants};
+}
+
 void print_speed(const Timings& calls, Index chunk_size, int rate) {
   const Duration chunk = Duration(std::chrono::seconds(chunk_size)) / rate;
   const double real_time_factor = std::chrono::duration<double>(calls.total()) / (chunk * calls.count());
@@ -106,20 +144,12 @@ void print_speed(const Timings& calls, Index chunk_size, int rate) {
 }  // namespace
 
 void stream(const StreamArguments& arguments) {
-  if (arguments.output) require_writable(*arguments.output);
+  if (arguments.output) file::require_writable(*arguments.output);
   const int rate = arguments.rate.value_or(default_sample_rate);
 
-  const Model model = load(arguments.model.path);
-  Options options = options_for(model, arguments.model);
-  // The audio's input is what the states leave over, and its shape must be known to compile.
-  if (std::exchange(options.auto_state, false)) options.state = model.find_state();
-  fix_sample_rate(model, rate, options);
-  Port input = find_audio_input(model, options);
-  const int time = sample_axis(input);
-  if (arguments.has_time_axis) input.shape.value()[time].size.reset();
-  const Extents shape = options.shapes[input.name] = window_shape(input, time, arguments.chunk, arguments.context);
-  if (arguments.has_time_axis) options.time_axis[input.name] = time;
-  const Program program = compile(model, options);
+  const auto [program, input, shape, time, rates] =
+      is_compiled_file(arguments.model.path) ? from_compiled_file(arguments, rate) : from_model(arguments, rate);
+  const bool has_time_axis = !program.final_outputs().empty();
 
   AudioReader audio(arguments.audio, arguments.pcm, rate);
   if (!arguments.rate && audio.recorded_rate() != rate) {
@@ -133,14 +163,17 @@ void stream(const StreamArguments& arguments) {
   Printer printer(program.outputs(), arguments.segment_threshold);
   Recording recording;
   Extents fed = shape;
+  std::vector<NamedInput> inputs{{input, {}}};
+  for (const auto& [name, value] : rates) inputs.push_back({name, value});
   Timings calls;
 
   const auto seconds = [rate](Index samples) { return static_cast<double>(samples) / rate; };
   Index position = 0;
   while (const Index count = window.advance(audio)) {
-    if (arguments.has_time_axis) fed[time] = count;
+    if (has_time_axis) fed[time] = count;
+    inputs[0].tensor = TensorView(DType::f32, fed, window.samples().data());
     const Stopwatch call;
-    instance.run({TensorView(DType::f32, fed, window.samples().data())}, outputs);
+    instance.run(inputs, outputs);
     calls.add(call.elapsed());
 
     printer.add({seconds(position), seconds(position + count)}, outputs.tensors());
@@ -151,7 +184,7 @@ void stream(const StreamArguments& arguments) {
   }
   if (position == 0) fail("{} holds no samples", audio.name());
 
-  if (arguments.has_time_axis) finish_sequence(program, instance, {seconds(position), seconds(position)}, recording);
+  if (has_time_axis) finish_sequence(program, instance, {seconds(position), seconds(position)}, recording);
   printer.finish();
   if (arguments.output) recording.save(*arguments.output);
   print_speed(calls, window.chunk_size(), rate);

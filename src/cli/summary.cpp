@@ -49,6 +49,14 @@ std::string summarize(const Tensor& tensor) {
   return tensor.size() <= most_values_listed ? values_of(tensor) : statistics_of(tensor);
 }
 
+std::string format_bytes(Index bytes) {
+  if (bytes < 1000) return fmt::format("{} B", bytes);
+  auto size = static_cast<double>(bytes) / 1024;
+  const char* unit = "KMGTPE";
+  for (; size >= 999.5; size /= 1024) ++unit;
+  return fmt::format("{:.3g} {}iB", size, *unit);
+}
+
 void print_rows(const Rows& rows, std::string_view indent) {
   std::size_t width = 0;
   for (const auto& [label, text] : rows) width = std::max(width, label.size());

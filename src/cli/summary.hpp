@@ -14,6 +14,9 @@ bool is_floating(DType dtype);
 /// The values if there are few, otherwise their minimum, mean and maximum.
 std::string summarize(const Tensor& tensor);
 
+/// Such as "1.25 MiB".
+std::string format_bytes(Index bytes);
+
 using Rows = std::vector<std::pair<std::string, std::string>>;
 
 /// Prints two aligned columns.

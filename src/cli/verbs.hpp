@@ -45,9 +45,22 @@ struct CheckArguments {
   unsigned seed = 0;
 };
 
+struct CompileArguments {
+  ModelArguments model;
+  std::vector<std::string> time_axes;  ///< NAME=AXIS
+  std::string target;
+  std::optional<std::string> output;
+};
+
+struct InspectArguments {
+  ModelArguments model;
+  std::optional<std::string> html;
+};
+
 void run(const RunArguments& arguments);
 void stream(const StreamArguments& arguments);
-void inspect(const std::string& path);
+void inspect(const InspectArguments& arguments);
+void compile(const CompileArguments& arguments);
 void bench(const BenchArguments& arguments);
 void check(const CheckArguments& arguments);
 

@@ -46,8 +46,8 @@ bool is_sample_rate(const Port& input) {
   return named && scalar && !is_floating(input.dtype) && input.dtype != DType::boolean;
 }
 
-void fix_sample_rate(const Model& model, int rate, Options& options) {
-  for (const Port& input : model.inputs()) {
+void fix_sample_rate(const std::vector<Port>& inputs, int rate, Options& options) {
+  for (const Port& input : inputs) {
     if (!is_sample_rate(input)) continue;
     const Tensor& value =
         options.constants.try_emplace(input.name, shaped_for(input, Tensor::scalar(rate))).first->second;
@@ -57,8 +57,7 @@ void fix_sample_rate(const Model& model, int rate, Options& options) {
   }
 }
 
-Port find_audio_input(const Model& model, const Options& options) {
-  std::vector<Port> unfed = model.inputs();
+Port find_audio_input(std::vector<Port> unfed, const Options& options) {
   std::erase_if(unfed, [&](const Port& input) {
     return options.constants.contains(input.name) ||
            std::ranges::find(options.state, input.name, &StatePair::input) != options.state.end();

@@ -14,7 +14,8 @@ class Assumptions {
  public:
   struct Guard {
     Dim expression;
-    Index value;
+    Index value = 0;
+    auto fields() { return std::tie(expression, value); }
   };
   /// Conditions are worded so that 1 is the usual answer.
   using Answer = std::function<Index(const Dim& expression, bool is_condition)>;
@@ -59,6 +60,11 @@ class Assumptions {
   std::optional<int> endless_symbol_;
   std::optional<Guard> baked_;
 };
+
+inline bool passes(std::span<const Assumptions::Guard> guards, Symbols& symbols) {
+  return std::ranges::all_of(guards,
+                             [&](const auto& guard) { return guard.expression.evaluate(symbols) == guard.value; });
+}
 
 /// The most elements of an input that a graph or a plan can be specialised on.
 constexpr Index kMaxSmallInput = 32;

@@ -1,30 +1,11 @@
-#include "graph/dim.hpp"
-
 #include <algorithm>
-#include <climits>
 #include <cmath>
 #include <limits>
 #include <numeric>
 
+#include "graph/dim_parts.hpp"
+
 namespace legato {
-
-/// A factor that polynomial algebra cannot look into. Its structural hash is its identity.
-struct Dim::Atom {
-  enum Kind : std::uint8_t { symbol, quotient, maximum, minimum, broadcast };
-  Kind kind = symbol;
-  Dim a, b;  // For a symbol, `a` is its number.
-  double lowest = 0, highest = 0;
-  std::string name;
-  std::uint64_t hash = 0;
-  int first_symbol = INT_MAX, last_symbol = -1;
-  int size = 1;  // Of the expression written out, up to a cap.
-  Index period = 1;
-};
-
-struct Dim::Term {
-  Index coefficient = 1;
-  std::vector<std::shared_ptr<const Atom>> factors;  // Sorted by hash.
-};
 
 namespace {
 
@@ -99,7 +80,10 @@ Dim::Dim(Atom atom) {
   atom.last_symbol = std::max({atom.last_symbol, atom.a.last_symbol(), atom.b.last_symbol()});
   for (const Dim* operand : {&atom.a, &atom.b})
     for (const Term& term : operand->terms())
-      for (const auto& factor : term.factors) atom.size = std::min(atom.size + factor->size, kMaxSizeToInspect);
+      for (const auto& factor : term.factors) {
+        atom.size = std::min(atom.size + factor->size, kMaxSizeToInspect);
+        atom.depth = std::max(atom.depth, factor->depth + 1);
+      }
   atom.period = std::min(std::lcm(atom.a.period(), atom.b.period()), kMaxOpenAxis);
   if (atom.kind == Atom::quotient && atom.b.is_constant())
     atom.period =
@@ -200,6 +184,7 @@ Index Dim::evaluate(Symbols& symbols) const {
 }
 
 Symbols::Entry& Symbols::entry(int symbol) {
+  require(symbol >= 0 && symbol < kMaxSymbols, "a program has up to {} open sizes", kMaxSymbols);
   if (symbol >= std::ssize(entries_)) entries_.resize(symbol + 1);
   return entries_[symbol];
 }
@@ -219,6 +204,20 @@ bool Symbols::agrees_where_read(const Symbols& other) const {
     const Entry theirs = i < other.entries_.size() ? other.entries_[i] : Entry();
     if (entries_[i].was_read && entries_[i].value != theirs.value) return false;
   }
+  return true;
+}
+
+Symbols::Reads Symbols::reads() const {
+  Reads found;
+  for (int symbol = 0; symbol < std::ssize(entries_); ++symbol)
+    if (entries_[symbol].was_read) found.emplace_back(symbol, entries_[symbol].value);
+  return found;
+}
+
+bool Symbols::read_again(const Reads& reads) {
+  for (const auto& [symbol, value] : reads)
+    if (symbol < 0 || symbol >= kMaxSymbols || entry(symbol).value != value) return false;
+  for (const auto& [symbol, value] : reads) entry(symbol).was_read = true;
   return true;
 }
 

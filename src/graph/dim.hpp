@@ -12,6 +12,8 @@ namespace legato {
 /// The longest that an open axis may be. Exporters write this number, or more, for "to the end".
 constexpr Index kMaxOpenAxis = 1'000'000'000;
 
+constexpr int kMaxSymbols = 1 << 22;
+
 class Symbols;
 
 /// An integer that may depend on the inputs' shapes. Equal polynomials compare equal, so `a == b`
@@ -51,13 +53,15 @@ class Dim {
   friend Dim broadcast(const Dim& a, const Dim& b);
   friend std::string to_string(const Dim& dim);
 
+  // It is a constant plus terms, which dim_parts.hpp describes.
   struct Atom;
   struct Term;
+  Index constant() const { return constant_; }
+  std::span<const Term> terms() const;
 
  private:
   explicit Dim(Atom atom);
   Dim(Index constant, std::vector<Term> terms);
-  std::span<const Term> terms() const;
   std::uint64_t hash() const;
 
   Index constant_ = 0;
@@ -83,6 +87,12 @@ class Symbols {
   /// The same values, with none of them read yet.
   Symbols unread() const;
   bool agrees_where_read(const Symbols& other) const;
+
+  using Reads = std::vector<std::pair<int, Index>>;
+  /// The symbols that were read, each with its value.
+  Reads reads() const;
+  /// Reads those symbols, if all have those values.
+  bool read_again(const Reads& reads);
 
  private:
   friend class Dim;

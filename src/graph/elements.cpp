@@ -1,6 +1,10 @@
 #include "graph/elements.hpp"
 
+#include <bit>
+#include <cmath>
 #include <cstring>
+
+#include "graph/allocation.hpp"
 
 namespace legato {
 
@@ -38,6 +42,7 @@ void copy_line(Index count, const std::byte* from, Index from_stride, std::byte*
     std::memcpy(to, from, count * kSize);
     return;
   }
+#pragma GCC unroll 4
   for (Index i = 0; i < count; ++i) std::memcpy(to + i * to_stride * kSize, from + i * from_stride * kSize, kSize);
 }
 
@@ -54,20 +59,46 @@ void copy_elements(DType dtype, std::span<const Index> extents, const std::byte*
   }
   constexpr std::array kBySize{copy_line<1>, copy_line<2>, copy_line<4>, copy_line<8>};
   const auto copy = kBySize.at(std::countr_zero(size_of(dtype)));
-  const auto copy_from = [&](const auto& self, std::size_t axis, const std::byte* source, std::byte* target) -> void {
-    if (axis + 1 == extents.size()) return copy(extents[axis], source, from_strides[axis], target, to_strides[axis]);
-    for (Index i = 0; i < extents[axis]; ++i)
-      self(self, axis + 1, source + i * from_strides[axis] * size, target + i * to_strides[axis] * size);
-  };
-  copy_from(copy_from, 0, from, to);
+  // A transposition reads a few lines at a time, in the source's order, and writes whole cache lines.
+  constexpr Index kLines = 16;
+  constexpr Index kFewest = 4096;
+  const std::size_t last = extents.size() - 1;
+  std::array<std::size_t, 2 * kMaxRank> order{};
+  std::iota(order.begin(), order.end(), 0);
+  const bool transposes = from_strides[last] >= kLines && last < order.size() && element_count(extents) >= kFewest;
+  if (transposes)
+    std::sort(order.begin(), order.begin() + last,
+              [&](std::size_t a, std::size_t b) { return from_strides[a] > from_strides[b]; });
+  for (Index first = 0, count = 0; first < extents[last]; first += count) {
+    count = transposes ? std::min(kLines, extents[last] - first) : extents[last];
+    const auto copy_from = [&](const auto& self, std::size_t depth, const std::byte* source,
+                               std::byte* target) -> void {
+      if (depth == last) return copy(count, source, from_strides[last], target, to_strides[last]);
+      const std::size_t axis = transposes ? order[depth] : depth;
+      for (Index i = 0; i < extents[axis]; ++i)
+        self(self, depth + 1, source + i * from_strides[axis] * size, target + i * to_strides[axis] * size);
+    };
+    copy_from(copy_from, 0, from + first * from_strides[last] * size, to + first * to_strides[last] * size);
+  }
 }
 
 Tensor strided_copy(const Tensor& source, const Extents& shape, const Extents& strides, Index offset) {
-  Tensor result(source.dtype(), shape);
+  Tensor result = uninitialised(source.dtype(), shape);
   if (result.size() == 0) return result;
   copy_elements(source.dtype(), shape, source.data() + offset * static_cast<Index>(size_of(source.dtype())), strides,
                 result.data(), dense_strides(shape));
   return result;
+}
+
+std::optional<Tensor> as_exact_halves(const Tensor& tensor) {
+  const std::span<const float> values = tensor.as<float>();
+  const auto may_fit = [](float value) {
+    return (std::bit_cast<std::uint32_t>(value) & 0x1FFF) == 0 && std::abs(value) < 0x1p16F;
+  };
+  if (!std::ranges::all_of(values, may_fit)) return {};
+  Tensor halves = tensor.cast(DType::f16);
+  const Tensor back = halves.cast(DType::f32);
+  return std::ranges::equal(back.as<float>(), values) ? std::optional(halves) : std::nullopt;
 }
 
 Tensor broadcast_to(const Tensor& source, const Extents& shape) {

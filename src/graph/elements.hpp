@@ -1,6 +1,8 @@
 // Walking and moving the elements of dense tensors, for reference evaluation.
 #pragma once
 
+#include <optional>
+
 #include "graph/type.hpp"
 
 namespace legato {
@@ -36,6 +38,9 @@ Tensor strided_copy(const Tensor& source, const Extents& shape, const Extents& s
 Extents broadcast_strides(const Extents& shape);
 
 Tensor broadcast_to(const Tensor& source, const Extents& shape);
+
+/// An f32 tensor as f16, if its elements are finite and that loses nothing.
+std::optional<Tensor> as_exact_halves(const Tensor& tensor);
 
 /// A tensor seen as [outer, length, inner] around some of its axes.
 struct Lines {

@@ -29,13 +29,13 @@ Tensor compute(Value& value, const std::function<std::optional<Tensor>(Value&)>&
   return computed.at(&value);
 }
 
-const Tensor& Value::tensor() {
-  if (tensor_) return *tensor_;
+Tensor Value::evaluate() {
   require(is_constant(), "'{}' is not known at compile time", node->name);
-  // Only what was asked for is kept; the steps on the way to it are dropped.
-  return tensor_.emplace(
-      compute(*this, [](const Value& value) { return value.tensor_; }, [](const Op& op) { return op; }));
+  return compute(*this, [](const Value& value) { return value.tensor_; }, [](const Op& op) { return op; });
 }
+
+// Only what was asked for is kept; the steps on the way to it are dropped.
+const Tensor& Value::tensor() { return tensor_ ? *tensor_ : tensor_.emplace(evaluate()); }
 
 std::vector<Type> types_of(const Values& values) {
   std::vector<Type> types;
@@ -88,13 +88,35 @@ void Graph::prune() {
     for (Value& output : node->outputs) output.id = value_count_++;
 }
 
-Tensor Graph::take_constant(Node& node, std::size_t input) {
-  Value* value = node.inputs.at(input);
-  Tensor elements = value->tensor();
+void Graph::replace_constant(Node& node, std::size_t input, op::Stored other) {
+  Value*& value = node.inputs.at(input);
   value->tensor_.reset();
-  node.inputs[input] = add(op::Stored{value->type, nullptr}, {}, value->node->name).output();
+  value = add(std::move(other), {}, value->node->name).output();
   std::rotate(order_.begin(), order_.end() - 1, order_.end());
+}
+
+Tensor Graph::take_constant(Node& node, std::size_t input) {
+  Tensor elements = node.inputs.at(input)->evaluate();
+  replace_constant(node, input, {type_of(elements), nullptr});
   return elements;
+}
+
+Graph Graph::copy() const {
+  Graph result;
+  Values copies;
+  const auto copied = [&](Values values) {
+    for (Value*& value : values) value = copies[value->id];
+    return values;
+  };
+  for (const Node* node : order_) {
+    Op op = node->op;
+    for (std::shared_ptr<Graph>* body : bodies_of(op)) *body = std::make_shared<Graph>((*body)->copy());
+    for (Value& output : result.add(std::move(op), copied(node->inputs), node->name).outputs) copies.push_back(&output);
+  }
+  result.outputs = copied(outputs);
+  result.next_states = copied(next_states);
+  result.prune();
+  return result;
 }
 
 void Graph::compute_constants() {

@@ -25,6 +25,8 @@ struct Value {
   bool is_constant() const { return known == at_compile; }
   /// The elements of a constant, which is a recipe until someone asks.
   const Tensor& tensor();
+  /// Likewise, without keeping them.
+  Tensor evaluate();
 
   DType dtype() const { return type.dtype; }
   int rank() const { return type.rank(); }
@@ -83,10 +85,15 @@ class Graph {
 
   /// Frees the nodes that no result needs, numbers the values and counts their users.
   void prune();
+  /// Gives a node another constant of the same type as an input. It stays a recipe, and the node's own.
+  void replace_constant(Node& node, std::size_t input, op::Stored other);
   /// Hands over the elements of a node's constant input, and leaves the node only its type.
   Tensor take_constant(Node& node, std::size_t input);
   /// Turns the constants that other nodes read into plain tensors, and drops their recipes.
   void compute_constants();
+  /// Of a pruned graph, bodies included. They share their constants' elements.
+  Graph copy() const;
+
   int value_count() const { return value_count_; }
 
  private:

@@ -31,8 +31,29 @@ std::string_view name_of(const Op& op) {
   return std::visit([](const auto& actual) { return actual.name; }, op);
 }
 
+std::string describe(const Op& op) {
+  constexpr std::array kUnary{"neg",   "abs",  "sign",    "floor", "ceil", "round", "sqrt",     "exp",  "expm1", "log",
+                              "log1p", "tanh", "sigmoid", "erf",   "erfc", "gelu",  "softplus", "sin",  "cos",   "tan",
+                              "asin",  "acos", "atan",    "sinh",  "cosh", "asinh", "acosh",    "atanh"};
+  constexpr std::array kBinary{"add",     "sub",        "mul",         "div",   "remainder", "pow",
+                               "min",     "max",        "leaky",       "elu",   "bit_and",   "bit_or",
+                               "bit_xor", "shift_left", "shift_right", "equal", "less",      "less_equal"};
+  if (const auto* unary = op_as<op::Unary>(op)) return kUnary.at(unary->kind);
+  if (const auto* binary = op_as<op::Binary>(op)) return kBinary.at(binary->kind);
+  const auto* input = op_as<op::Input>(op);
+  return std::string(input && input->is_state ? "state" : name_of(op));
+}
+
 std::vector<Type> infer(const Op& op, Types inputs) {
-  std::vector<Type> types = std::visit([&](const auto& actual) { return as_list(actual.infer(inputs)); }, op);
+  std::vector<Type> types = std::visit(
+      [&](const auto& actual) {
+        std::size_t arity = 1;
+        if constexpr (requires { actual.arity; }) arity = actual.arity;
+        require(arity == inputs.size() || arity == kAnyArity, "{} takes {} inputs, not {}", actual.name, arity,
+                inputs.size());
+        return as_list(actual.infer(inputs));
+      },
+      op);
   for (const Type& type : types) {
     if (type.is_static()) element_count(type.extents());
   }
@@ -74,6 +95,13 @@ bool moves(const Op& op, std::size_t input) {
         else return false;
       },
       op);
+}
+
+std::vector<std::shared_ptr<Graph>*> bodies_of(Op& op) {
+  if (auto* choice = op_as<op::If>(op)) return {&choice->then_branch, &choice->else_branch};
+  if (auto* loop = op_as<op::Loop>(op)) return {&loop->body};
+  if (auto* stretch = op_as<op::Stretch>(op)) return {&stretch->body};
+  return {};
 }
 
 bool has_symbols(Op op) {

@@ -25,7 +25,7 @@ using Op = std::variant<op::Input, op::Constant, op::Stored, op::Dims, op::Iota,
                         op::Reduce, op::ArgReduce, op::CumSum, op::Softmax, op::Normalize,    //
                         op::TopK, op::DenseRank, op::NonMaxSuppression, op::RoiPool,          //
                         op::Recurrent,                                                        //
-                        op::Measure, op::If, op::Loop>;
+                        op::Measure, op::If, op::Loop, op::Stretch>;
 
 /// The operator as `T`, which may be a base such as `op::Pointwise`; null if it is something else.
 template <class T, class AnyOp>
@@ -40,12 +40,17 @@ auto* op_as(AnyOp& op) {
 }
 
 std::string_view name_of(const Op& op);
+/// Its name, or for arithmetic that of its kind.
+std::string describe(const Op& op);
 std::vector<Type> infer(const Op& op, Types inputs);
 /// The reference result of an operator without symbols.
 std::vector<Tensor> evaluate(const Op& op, Tensors inputs);
 Reach reach(const Op& op, Types inputs, std::size_t input, int axis);
 bool is_parameter(const Op& op, std::size_t input);
 bool moves(const Op& op, std::size_t input);
+/// The graphs inside a control operator.
+std::vector<std::shared_ptr<Graph>*> bodies_of(Op& op);
+
 bool has_symbols(Op op);
 /// The operator with numbers in place of its symbolic attributes.
 Op with_dims(Op op, const std::function<Index(const Dim&)>& value_of);

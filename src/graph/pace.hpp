@@ -34,6 +34,9 @@ class Pace {
 
   bool operator==(const Pace&) const = default;
 
+  auto fields() { return std::tie(table_, growth_); }
+  void after_reading() const { require(!table_.empty(), "a pace has no period"); }
+
  private:
   template <class Count>
   static Pace tabulate(Index period, const Count& count);

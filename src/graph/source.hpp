@@ -15,7 +15,8 @@ class detail::Source {
   std::string name;  ///< For messages.
   std::vector<Port> inputs, outputs;
   std::vector<Port> states, next_states;  ///< Those that the model itself declares.
-  std::uint64_t fingerprint = 0;          ///< Of the files that it was read from, and of the edits since.
+  std::map<std::string, std::string> metadata;
+  std::uint64_t fingerprint = 0;  ///< Of the files that it was read from, and of the edits since.
 
   /// Throws, naming them all, if any operators cannot be built.
   virtual void require_supported() const = 0;

@@ -3,6 +3,7 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "graph/allocation.hpp"
 #include "graph/elements.hpp"
 
 namespace legato {
@@ -66,6 +67,15 @@ To convert(From value) {
   }
 }
 
+LEGATO_VECTORISED void widen_halves(const void* from, Index count, void* to) {
+  for (Index i = 0; i < count; ++i) static_cast<float*>(to)[i] = static_cast<const Float16*>(from)[i];
+}
+
+LEGATO_VECTORISED void round_to_halves(const void* from, Index count, void* to) {
+  for (Index i = 0; i < count; ++i)
+    static_cast<Float16*>(to)[i] = static_cast<Float16>(static_cast<const float*>(from)[i]);
+}
+
 }  // namespace
 
 std::size_t size_of(DType dtype) {
@@ -126,7 +136,7 @@ Tensor::Tensor(DType dtype, Extents shape) : dtype_(dtype), shape_(std::move(sha
   data_.reset(memory, std::free);
 }
 
-Tensor::Tensor(const TensorView& view) : Tensor(view.dtype, {view.shape.begin(), view.shape.end()}) {
+Tensor::Tensor(const TensorView& view) : Tensor(uninitialised(view.dtype, {view.shape.begin(), view.shape.end()})) {
   view.copy_to(data());
 }
 
@@ -142,14 +152,17 @@ Tensor Tensor::reshaped(Extents shape) const {
 
 Tensor Tensor::cast(DType dtype) const {
   if (dtype == dtype_) return *this;
-  Tensor result(dtype, shape_);
+  Tensor result = uninitialised(dtype, shape_);
   const Index count = size();
-  with_element_type(dtype_, [&]<class From>(std::type_identity<From>) {
-    with_element_type(dtype, [&]<class To>(std::type_identity<To>) {
-      const auto* from = reinterpret_cast<const From*>(data());
-      std::transform(from, from + count, reinterpret_cast<To*>(result.data()), convert<To, From>);
+  if (dtype_ == DType::f16 && dtype == DType::f32) widen_halves(data(), count, result.data());
+  else if (dtype_ == DType::f32 && dtype == DType::f16) round_to_halves(data(), count, result.data());
+  else
+    with_element_type(dtype_, [&]<class From>(std::type_identity<From>) {
+      with_element_type(dtype, [&]<class To>(std::type_identity<To>) {
+        const auto* from = reinterpret_cast<const From*>(data());
+        std::transform(from, from + count, reinterpret_cast<To*>(result.data()), convert<To, From>);
+      });
     });
-  });
   return result;
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <tuple>
 
 #include "graph/dim.hpp"
 
@@ -22,6 +23,7 @@ struct Type {
   /// Throws unless the shape is static.
   Extents extents() const;
   bool operator==(const Type&) const = default;
+  auto fields() { return std::tie(dtype, shape); }
 };
 
 Type type_of(const TensorView& tensor);

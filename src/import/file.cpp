@@ -3,6 +3,8 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include "file/container.hpp"
+#include "graph/allocation.hpp"
 #include "graph/hash.hpp"
 
 namespace legato {
@@ -17,17 +19,17 @@ File::File(std::filesystem::path path) : path_(std::move(path)) {
 
 File::~File() { close(descriptor_); }
 
-Tensor File::read(Index offset, std::optional<Index> length) const {
-  require(offset >= 0 && offset <= size_ && length.value_or(0) <= size_ - offset, "the file ends after {} bytes",
-          size_);
-  Tensor bytes(DType::u8, {length.value_or(size_ - offset)});
-  for (Index done = 0; done < bytes.size();) {
-    const ssize_t count = pread(descriptor_, bytes.data() + done, bytes.size() - done, offset + done);
+Tensor File::map() const {
+  return size_ == 0 ? Tensor(DType::u8, {0}) : Tensor(DType::u8, {size_}, file::map(descriptor_, size_));
+}
+
+void File::read(Index offset, Tensor& elements) const {
+  for (Index done = 0, size = static_cast<Index>(elements.bytes()); done < size;) {
+    const ssize_t count = pread(descriptor_, elements.data() + done, size - done, offset + done);
     if (count < 0 && errno != EINTR) fail("cannot read the file: {}", std::generic_category().message(errno));
     require(count != 0, "the file has changed since it was loaded");
     done += std::max<ssize_t>(count, 0);
   }
-  return bytes;
 }
 
 op::Stored File::constant_at(Index offset, const TensorView& elements) const {
@@ -40,10 +42,11 @@ op::Stored File::constant_at(Index offset, const TensorView& elements) const {
   return {type, [=, file = shared_from_this()] {
             return within([&] { return file->path().string(); },
                           [&] {
-                            const auto bytes = std::make_shared<Tensor>(file->read(offset, size));
-                            require(hash_bytes({bytes->data(), bytes->bytes()}) == hash,
+                            Tensor own = uninitialised(type.dtype, type.extents());
+                            file->read(offset, own);
+                            require(hash_bytes({own.data(), own.bytes()}) == hash,
                                     "the file has changed since it was loaded");
-                            return Tensor(type.dtype, type.extents(), {bytes, bytes->data()});
+                            return own;
                           });
           }};
 }

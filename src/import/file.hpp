@@ -1,7 +1,6 @@
 #pragma once
 
 #include <filesystem>
-#include <optional>
 
 #include "graph/ops/sources.hpp"
 
@@ -19,13 +18,15 @@ class File : public std::enable_shared_from_this<File> {
   File& operator=(const File&) = delete;
 
   const std::filesystem::path& path() const { return path_; }
-  /// The bytes from `offset` on: `length` of them, or all that are left.
-  Tensor read(Index offset = 0, std::optional<Index> length = {}) const;
-  /// A constant whose elements were just read from `offset`. Large ones of a large file stay there, so that a program
+  /// Its bytes where they lie. They are for loading only, since the file may be written to later.
+  Tensor map() const;
+  /// A constant whose elements are mapped from `offset`. Large ones of a large file stay there, so that a program
   /// holds its weights only once. Those are checked each time that they are read.
   op::Stored constant_at(Index offset, const TensorView& elements) const;
 
  private:
+  void read(Index offset, Tensor& elements) const;
+
   std::filesystem::path path_;
   Index size_ = 0;
   int descriptor_ = -1;

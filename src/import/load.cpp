@@ -1,3 +1,4 @@
+#include "file/container.hpp"
 #include "import/file.hpp"
 #include "import/node_source.hpp"
 #include "import/onnx/onnx.hpp"
@@ -8,6 +9,7 @@ namespace {
 
 Model read(std::span<const std::byte> bytes, const File* file, const openvino::ReadWeights& weights) {
   const std::filesystem::path path = file ? file->path() : "";
+  require(!file::starts_as_program(bytes), "it is a compiled program, which load_program opens, and not a model");
   const bool is_ir = openvino::is_xml(bytes) || path.extension() == ".xml";
   return model_of(is_ir ? openvino::read(bytes, weights) : onnx::read(bytes, file),
                   path.empty() ? "the model" : path.string());
@@ -17,7 +19,7 @@ Model read(const std::filesystem::path& path, const openvino::ReadWeights& weigh
   return within([&] { return path.string(); },
                 [&] {
                   const auto file = File::open(path);
-                  const Tensor bytes = file->read();
+                  const Tensor bytes = file->map();
                   return read({bytes.data(), bytes.bytes()}, file.get(), weights);
                 });
 }
@@ -32,7 +34,7 @@ Model load(const std::filesystem::path& path, const std::optional<std::filesyste
     return within([&] { return bin.string(); },
                   [&] {
                     const auto file = File::open(bin);
-                    return openvino::Weights{file->read(), file};
+                    return openvino::Weights{file->map(), file};
                   });
   });
 }

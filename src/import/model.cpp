@@ -85,6 +85,8 @@ const std::vector<Port>& Model::inputs() const { return source_->inputs; }
 const std::vector<Port>& Model::outputs() const { return source_->outputs; }
 const std::vector<Port>& Model::states() const { return source_->states; }
 
+const std::map<std::string, std::string>& Model::metadata() const { return source_->metadata; }
+
 std::map<std::string, int> Model::operators() const {
   std::map<std::string, int> counts;
   for (const auto& [type, count] : nodes_of(*this).count_types())

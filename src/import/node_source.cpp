@@ -21,6 +21,7 @@ void count_types(const onnx::GraphProto& graph, std::map<std::string, int>& coun
 NodeSource::NodeSource(onnx::ModelProto nodes, std::string called) : model(std::move(nodes)) {
   name = std::move(called);
   fingerprint = model.fingerprint;
+  metadata = model.metadata;
   const auto split = [&](const std::vector<Port>& all) {
     const std::size_t own = all.size() - model.state_count;
     return std::pair(part(all, 0, own), part(all, own, all.size()));

@@ -22,8 +22,10 @@ struct ReferenceParams {
 
 struct StepList {
   struct Step {
-    std::uint8_t kernel;  ///< The `id` of its parameters' type.
-    std::uint32_t params;
+    std::uint8_t kernel = 0;  ///< The `id` of its parameters' type.
+    std::uint32_t params = 0;
+
+    auto fields() { return std::tie(kernel, params); }
   };
   std::vector<Step> steps;
   std::vector<std::byte> tables;

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "rewrite/patterns.hpp"
+#include "graph/patterns.hpp"
 
 namespace legato {
 

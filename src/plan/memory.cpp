@@ -1,20 +1,12 @@
 #include "plan/memory.hpp"
 
-#include <sys/mman.h>
-
 #include <cstring>
 
 namespace legato {
 
 AlignedBytes::AlignedBytes(Index size) : size_(size) {
   if (size == 0) return;
-  // Huge pages save most TLB misses when large weights stream through, and most faults when first touched.
-  constexpr Index kHugePage = Index{2} << 20;
-  const bool is_large = size >= 2 * kHugePage;
-  void* memory = nullptr;
-  require(posix_memalign(&memory, is_large ? kHugePage : kAlignment, size) == 0, "out of memory for {} bytes", size);
-  bytes_.reset(static_cast<std::byte*>(memory));
-  if (is_large) madvise(memory, size, MADV_HUGEPAGE);
+  bytes_.reset(allocate_bytes(size));
   std::memset(data(), 0, size);
 }
 

@@ -2,12 +2,10 @@
 
 #include <cstdlib>
 
+#include "graph/allocation.hpp"
 #include "graph/type.hpp"
 
 namespace legato {
-
-/// A cache line, and the widest vector.
-constexpr Index kAlignment = 64;
 
 constexpr Index round_up(Index value, Index multiple) { return (value + multiple - 1) / multiple * multiple; }
 

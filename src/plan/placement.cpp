@@ -32,16 +32,29 @@ Placement place_buffers(Schedule& schedule, int strand_region) {
     if (first != last && last) life.last = stages[last.stage].second;
   }
 
+  const std::vector<int> shared = std::exchange(by_strand[-1], {});
   Placement placement;
+  std::map<int, Index> stage_bytes;
   for (const auto& [strand, members] : by_strand) {
-    std::vector<Lifetime> own;
-    for (const int i : members) own.push_back(lifetimes[i]);
-    const ArenaPlan arena = plan_arena(own);
+    if (members.empty()) continue;
+    const ArenaPlan arena = plan_arena(permuted(lifetimes, members));
     for (std::size_t k = 0; k < members.size(); ++k)
-      schedule.buffers[members[k]].address = {strand < 0 ? Regions::scratch : strand_region, arena.offsets[k]};
-    Index& bytes = strand < 0 ? placement.shared_bytes : placement.strand_bytes;
-    bytes = std::max(bytes, arena.bytes + kSlack);
+      schedule.buffers[members[k]].address = {strand_region, arena.offsets[k]};
+    Index& bytes = stage_bytes[tasks[lifetimes[members[0]].first].strand.stage];
+    bytes = std::max(bytes, arena.bytes);
+    placement.strand_bytes = std::max(placement.strand_bytes, arena.bytes + kSlack);
   }
+
+  std::vector<Lifetime> all = permuted(lifetimes, shared);
+  for (const auto& [stage, bytes] : stage_bytes) all.push_back({bytes, stages[stage].first, stages[stage].second});
+  const ArenaPlan arena = plan_arena(all);
+  placement.bytes = arena.bytes + kSlack;
+  auto offset = arena.offsets.begin();
+  for (const int i : shared) schedule.buffers[i].address = {Regions::scratch, *offset++};
+  for (const auto& [stage, bytes] : stage_bytes) placement.stage_starts[stage] = *offset++;
+  for (const auto& [strand, members] : by_strand)
+    for (const int i : members)
+      schedule.buffers[i].address.offset += placement.stage_starts[tasks[lifetimes[i].first].strand.stage];
   return placement;
 }
 

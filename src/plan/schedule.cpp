@@ -156,6 +156,7 @@ void Schedule::forward_writes() {
     // A copy transposes many axes sooner than a chain scatters along them.
     const bool may_scatter = writer.kind == Task::chain && written.rank() <= 2;
     if (!target || (!may_scatter && !target->is_contiguous_along(target->rank() - 1))) continue;
+    buffers[written.buffer].forwarded_to = target->buffer;
     written = *target;
     copy.writes.clear();
   }

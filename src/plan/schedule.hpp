@@ -19,8 +19,9 @@ struct Buffer {
   /// products read rings.
   Index frame = 0;
   Address turn{};
-  Index lane = 0;     ///< On a parallel device, the elements that each stream has of what a call brings.
-  int constant = -1;  ///< Its place among the schedule's constants, if it is one.
+  Index lane = 0;         ///< On a parallel device, the elements that each stream has of what a call brings.
+  int constant = -1;      ///< Its place among the schedule's constants, if it is one.
+  int forwarded_to = -1;  ///< The buffer that its writer writes to instead.
 
   bool is_scratch() const { return address.region == Regions::scratch; }
   bool is_constant() const { return address.region == Regions::constants; }

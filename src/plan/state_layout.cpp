@@ -53,6 +53,8 @@ StateLayout::StateLayout(std::span<const Type> states, std::span<const Type> oth
   constexpr Index kSpare = 16;
   for (std::size_t i = 0; i < states.size(); ++i) {
     Extents room = states[i].extents();
+    require(others[i].dtype == states[i].dtype && others[i].rank() == states[i].rank(),
+            "a state cannot go from {} to {}", states[i], others[i]);
     for (std::size_t axis = 0; axis < room.size(); ++axis) {
       const Index other = others[i].shape[axis].value();
       // A line more than a power of two, at which stride rows would share cache sets.
@@ -63,6 +65,8 @@ StateLayout::StateLayout(std::span<const Type> states, std::span<const Type> oth
     auto [order, ring] = i < choices.size() ? choices[i] : Choice();
     if (size < kSmallestRing || states[i] != others[i]) ring.reset();
     if (order.empty()) order = axis_range(0, states[i].rank());
+    require(std::ranges::is_permutation(order, axis_range(0, states[i].rank())) && (!ring || contains(order, *ring)),
+            "{} cannot be laid out as {}", states[i], order);
     std::ranges::stable_partition(order, [outermost = ring](int axis) { return axis == outermost; });
     slots.push_back(
         {states[i].dtype, states[i].extents(), View::dense(0, room, order).strides.vector(), 0, size, ring});

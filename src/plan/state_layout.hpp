@@ -16,6 +16,7 @@ struct StateLayout {
     Axes order;               ///< From the outermost in, or empty for the model's own.
     std::optional<int> ring;  ///< The axis that the state slides along.
     bool operator==(const Choice&) const = default;
+    auto fields() { return std::tie(order, ring); }
   };
 
   struct Slot {

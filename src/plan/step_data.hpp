@@ -4,13 +4,14 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <tuple>
 
 namespace legato {
 
 using Index = std::int64_t;
 
 struct Address {
-  int region = 0;
+  Index region = 0;
   Index offset = 0;  ///< In bytes. Offset 0 of region 0 is null.
 };
 
@@ -18,6 +19,8 @@ struct Address {
 template <class T>
 struct Table {
   std::uint32_t offset = 0, size = 0;
+
+  auto fields() { return std::tie(offset, size); }
 };
 
 /// One axis of a walk over several operands.

@@ -15,6 +15,8 @@ class ViewBinder {
   virtual ~ViewBinder() = default;
 
   Schedule take_schedule() { return std::move(schedule_); }
+  /// Where each of the graph's values is.
+  std::vector<Mosaic> take_values() { return std::move(values_); }
   /// For each state, the axis that a step slides most of it along.
   const std::vector<std::optional<int>>& slides() const { return slides_; }
 

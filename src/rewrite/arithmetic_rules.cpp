@@ -3,7 +3,7 @@
 #include <numbers>
 
 #include "graph/elements.hpp"
-#include "rewrite/patterns.hpp"
+#include "graph/patterns.hpp"
 #include "rewrite/rewrite.hpp"
 
 namespace legato {

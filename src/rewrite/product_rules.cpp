@@ -1,8 +1,8 @@
 // Rules that bring operators into the forms that one family of product kernels serves well.
 #include <ranges>
 
+#include "graph/patterns.hpp"
 #include "rewrite/axes.hpp"
-#include "rewrite/patterns.hpp"
 #include "rewrite/rewrite.hpp"
 
 namespace legato {

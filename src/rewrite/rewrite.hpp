@@ -43,6 +43,9 @@ std::vector<Rule> fourier_rules();
 /// In place of those, for a device that has no Fourier kernel.
 Rule every_dft_as_products();
 
+/// Keeps a table that is stored as f16 so.
+Rule gather_before_widening();
+
 /// Finds LSTM and GRU cells that are spelled out as products and activations, and makes them layers of one step.
 void recognise_cells(Graph& graph);
 /// Makes small recurrent layers that do not depend on each other, such as the groups of a grouped one, directions of
@@ -51,11 +54,5 @@ void merge_recurrent_layers(Graph& graph);
 
 /// All of the above, in their order, with a device's own rules.
 void rewrite_for_kernels(Graph& graph, const std::vector<Rule>& own);
-
-/// Gives every value that depends on an input or a state a leading axis of `streams`, and the
-/// results too. Returns false, having used a length of 1, if streams cannot share weights.
-bool add_stream_axis(Graph& graph, const Dim& streams);
-/// The types of values that have that axis, without it.
-std::vector<Type> types_for_one_stream(const BoundGraph& bound, const Values& values);
 
 }  // namespace legato

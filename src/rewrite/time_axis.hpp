@@ -2,7 +2,7 @@
 #pragma once
 
 #include "graph/graph.hpp"
-#include "rewrite/timeline.hpp"
+#include "graph/timeline.hpp"
 
 namespace legato {
 

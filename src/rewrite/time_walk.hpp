@@ -5,7 +5,7 @@
 #include <map>
 
 #include "graph/builder.hpp"
-#include "rewrite/timeline.hpp"
+#include "graph/timeline.hpp"
 
 namespace legato {
 

@@ -1,5 +1,4 @@
 // The public classes, as thin shells over the engine.
-#include "runtime/find_state.hpp"
 #include "runtime/scratch.hpp"
 #include "runtime/snapshot.hpp"
 
@@ -70,46 +69,6 @@ std::size_t find_state(const detail::StreamState& stream, std::string_view name)
 }  // namespace
 
 std::string_view version() { return LEGATO_VERSION; }
-
-std::vector<StatePair> Model::find_state() const {
-  return within([&] { return source_->name; },
-                [&] {
-                  source_->require_supported();
-                  return find_state_pairs(*this, {});
-                });
-}
-
-namespace {
-
-template <class Use>
-auto with_settled_options(const Model& model, const Options& options, const Use& use) {
-  require(options.threads >= 0, "the number of threads cannot be {}", options.threads);
-  require(!options.auto_state || options.state.empty(), "states cannot be both listed and found automatically");
-  return within([&] { return model.source()->name; },
-                [&] {
-                  model.source()->require_supported();
-                  Options settled = options;
-                  if (options.auto_state) settled.state = find_state_pairs(model, options);
-                  return use(settled);
-                });
-}
-
-}  // namespace
-
-Program compile(const Model& model, const Options& options) {
-  return with_settled_options(model, options, [&](const Options& settled) {
-    return Program(std::make_shared<const detail::Engine>(model, settled));
-  });
-}
-
-std::map<std::string, std::string> unsupported_nodes(const Model& model, const Options& options) {
-  return with_settled_options(model, options, [&](const Options& settled) {
-    auto trace = Signature(model.source(), settled).probe();
-    if (!trace) fail("what it does depends on the inputs' shapes or values; give those in the options");
-    trace->graph.prune();
-    return objections(*open_device(settled.device, settled.device_options, settled.precision), trace->graph);
-  });
-}
 
 const Tensor& Outputs::operator[](std::string_view name) const {
   const auto found = std::ranges::find(entries_, name, &Entry::name);
@@ -220,8 +179,9 @@ const std::vector<Port>& Program::inputs() const { return engine_->signature().i
 const std::vector<Port>& Program::outputs() const { return engine_->signature().outputs; }
 const std::vector<Port>& Program::states() const { return engine_->signature().states; }
 const std::vector<Port>& Program::final_outputs() const { return engine_->signature().final_outputs; }
-Index Program::delay() const { return engine_->delay(); }
-std::string Program::device() const { return engine_->device(); }
+Index Program::delay() const { return engine_->blueprint().outline.delay; }
+const std::map<std::string, std::string>& Program::metadata() const { return engine_->blueprint().outline.metadata; }
+std::string Program::device() const { return engine_->device().description(); }
 
 std::optional<int> Program::gpu() const {
   return engine_->memory() ? std::optional(engine_->memory()->number()) : std::nullopt;
@@ -286,5 +246,7 @@ Workspace Program::workspace(const Shapes& shapes, Index streams) const {
   }
   return Workspace(std::make_unique<Scratch>(engine_, tensors, streams));
 }
+
+PlanInfo Program::plan(const Inputs& inputs) const { return Scratch::of_this_thread().describe(*engine_, inputs); }
 
 }  // namespace legato

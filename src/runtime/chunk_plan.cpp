@@ -4,52 +4,65 @@
 
 namespace legato {
 
-Stages::Stages(Graph graph, const Signature& signature, Device& device)
-    : tensors(split_at_states(std::move(graph), static_cast<int>(signature.inputs.size()))) {
-  for (std::size_t i = 0; i < tensors.size(); ++i)
-    executables.at(i) = device.lower(std::exchange(tensors.at(i).graph, {}), signature.stream_count());
+Stages::Stages(std::vector<StageDraft> drafts, Device& device, const Dim& streams) {
+  require(drafts.size() == 3, "a step has 3 stages, not {}", drafts.size());
+  for (auto& [draft, inputs, outputs] : drafts) {
+    require(draft.outputs == std::ssize(outputs), "a stage has {} outputs, not {}", draft.outputs, outputs.size());
+    all.push_back({Lowered(std::move(draft), device, streams), inputs, outputs});
+  }
 }
 
-ChunkPlan::ChunkPlan(Stages& stages, const Signature& signature, Symbols symbols, Types states) : stages_(stages) {
+ChunkPlan::ChunkPlan(const Stages& stages, const Signature& signature, Symbols symbols, std::vector<Type> ports,
+                     Types states)
+    : stages_(stages) {
   constexpr Index kLongestBlock = 64;
   constexpr Index kBlockBytes = Index{512} << 10;
-  const auto first_between = static_cast<int>(signature.inputs.size() + signature.outputs.size());
-  Index step_bytes = 0;
-  const auto bind = [&](Stage::Kind kind, Index steps) {
-    const Stage& stage = stages.tensors.at(kind);
+  std::map<int, Type> types;
+  for (const Type& port : ports) types.emplace(types.size(), port);
+  const auto bind = [&](Stages::Kind kind, Index steps) {
+    const Stages::Stage& stage = stages.all[kind];
+    std::vector<Type> inputs;
+    for (const int tensor : stage.inputs) {
+      require(types.contains(tensor), "a stage reads a tensor that none has made");
+      inputs.push_back(types[tensor]);
+    }
     symbols.set(signature.stream_symbol(), steps);
-    const Regions regions{static_cast<int>(stage.inputs.size()), static_cast<int>(stage.outputs.size()),
-                          static_cast<int>(steps)};
-    auto plan = stages.executables.at(kind)->bind(symbols, regions, kind == Stage::core ? states : Types());
-    for (int i = 0; i < regions.outputs; ++i) {
-      const auto bytes =
-          static_cast<Index>(TensorView(plan->outputs[i].dtype, plan->outputs[i].extents(), nullptr).bytes());
-      if (stage.outputs[i] >= first_between && bytes_between_.emplace(stage.outputs[i], bytes).second)
-        step_bytes += bytes;
+    auto plan = stage.lowered.bind(symbols, inputs, kind == Stages::core ? states : Types(), steps);
+    for (std::size_t i = 0; const int tensor : stage.outputs) {
+      const Type& made = plan->outputs[i++];
+      require(tensor >= std::ssize(signature.inputs) && types.emplace(tensor, made).first->second == made,
+              "a stage cannot make tensor {} as {}", tensor, made);
     }
     return plan;
   };
-  core_ = bind(Stage::core, 1);
-  const bool takes_groups =
-      stages.executables[Stage::before]->takes_groups() && stages.executables[Stage::after]->takes_groups();
-  for (Index steps = 1; steps <= (takes_groups ? kLongestBlock : 1); steps *= 4) {
-    const Block& block = blocks_.emplace_back(Block{steps, bind(Stage::before, steps), bind(Stage::after, steps)});
-    if (4 * (std::max(block.before->scratch_bytes, block.after->scratch_bytes) + steps * step_bytes) > kBlockBytes)
+  auto first = bind(Stages::before, 1);
+  core_ = bind(Stages::core, 1);
+  blocks_.push_back({1, std::move(first), bind(Stages::after, 1)});
+  require(core_->state == core_->next_state && (types.empty() || types.rbegin()->first + 1 == std::ssize(types)),
+          "the stages do not fit each other");
+  for (const auto& [tensor, type] : types)
+    bytes_.push_back(static_cast<Index>(TensorView(type.dtype, type.extents(), nullptr).bytes()));
+
+  const Index step_bytes = std::reduce(bytes_.begin() + std::ssize(ports), bytes_.end());
+  const bool takes_groups = stages.all[Stages::before].lowered.executable().takes_groups() &&
+                            stages.all[Stages::after].lowered.executable().takes_groups();
+  for (Index steps = 4; takes_groups && steps <= kLongestBlock; steps *= 4) {
+    const Block& last = blocks_.back();
+    if (4 * (std::max(last.before->scratch_bytes, last.after->scratch_bytes) + last.steps * step_bytes) > kBlockBytes)
       break;
+    blocks_.push_back({steps, bind(Stages::before, steps), bind(Stages::after, steps)});
   }
 }
 
-void ChunkPlan::run(std::vector<std::byte*> tensors, Extents bytes, Index count, std::byte* state, Lane& lane) const {
+void ChunkPlan::run(std::vector<std::byte*> tensors, Index count, std::byte* state, Lane& lane) const {
   const std::size_t own = tensors.size();
   std::vector<AlignedBytes> between;
-  for (const auto& [tensor, size] : bytes_between_) {
+  for (const Index size : std::span(bytes_).subspan(own))
     tensors.push_back(between.emplace_back(size * std::min(count, blocks_.back().steps)).data());
-    bytes.push_back(size);
-  }
-  const auto run_stage = [&](Stage::Kind kind, const Plan& plan, Index step) {
-    const Stage& stage = stages_.tensors.at(kind);
+  const auto run_stage = [&](Stages::Kind kind, const Plan& plan, Index step) {
+    const Stages::Stage& stage = stages_.all[kind];
     lane.make_room(plan);
-    const auto at = [&](int tensor) { return tensors[tensor] + step * bytes[tensor]; };
+    const auto at = [&](int tensor) { return tensors[tensor] + step * bytes_[tensor]; };
     for (int i = 0; i < plan.regions.inputs; ++i) lane.regions[Regions::input(i)] = at(stage.inputs[i]);
     for (int i = 0; i < plan.regions.outputs; ++i) lane.regions[plan.regions.output(i)] = at(stage.outputs[i]);
     lane.regions[plan.regions.state(0)] = state;
@@ -57,10 +70,10 @@ void ChunkPlan::run(std::vector<std::byte*> tensors, Extents bytes, Index count,
   };
   for (const Block& block : std::views::reverse(blocks_)) {
     for (; count >= block.steps; count -= block.steps) {
-      run_stage(Stage::before, *block.before, 0);
-      for (Index step = 0; step < block.steps; ++step) run_stage(Stage::core, *core_, step);
-      run_stage(Stage::after, *block.after, 0);
-      for (std::size_t i = 0; i < own; ++i) tensors[i] += block.steps * bytes[i];
+      run_stage(Stages::before, *block.before, 0);
+      for (Index step = 0; step < block.steps; ++step) run_stage(Stages::core, *core_, step);
+      run_stage(Stages::after, *block.after, 0);
+      for (std::size_t i = 0; i < own; ++i) tensors[i] += block.steps * bytes_[i];
     }
   }
 }

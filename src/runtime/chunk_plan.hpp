@@ -2,28 +2,33 @@
 // takes a block of them at once, as it would take streams.
 #pragma once
 
-#include "rewrite/state_split.hpp"
-#include "runtime/device.hpp"
+#include "runtime/blueprint.hpp"
 #include "runtime/lane.hpp"
-#include "runtime/signature.hpp"
+#include "runtime/lowered.hpp"
 
 namespace legato {
 
 /// A variant's three stages, lowered.
 struct Stages {
-  Stages(Graph graph, const Signature& signature, Device& device);
+  enum Kind : std::uint8_t { before, core, after };
+  struct Stage {
+    Lowered lowered;
+    Axes inputs, outputs;
+  };
 
-  std::array<Stage, 3> tensors;  ///< Without their graphs.
-  std::array<std::unique_ptr<Executable>, 3> executables;
+  Stages(std::vector<StageDraft> drafts, Device& device, const Dim& streams);
+
+  std::vector<Stage> all;
 };
 
 class ChunkPlan {
  public:
-  ChunkPlan(Stages& stages, const Signature& signature, Symbols symbols, Types states);
+  /// `ports` has the types of one step's inputs, and then of its outputs.
+  ChunkPlan(const Stages& stages, const Signature& signature, Symbols symbols, std::vector<Type> ports, Types states);
 
   const std::shared_ptr<const StateLayout>& state() const { return core_->state; }
-  /// `tensors` has the inputs and then the outputs, each with `count` steps of as many `bytes`.
-  void run(std::vector<std::byte*> tensors, Extents bytes, Index count, std::byte* state, Lane& lane) const;
+  /// `tensors` has the inputs and then the outputs, each with `count` steps.
+  void run(std::vector<std::byte*> tensors, Index count, std::byte* state, Lane& lane) const;
 
  private:
   struct Block {
@@ -34,7 +39,7 @@ class ChunkPlan {
   const Stages& stages_;
   std::unique_ptr<Plan> core_;
   std::vector<Block> blocks_;  // From the shortest up.
-  std::map<int, Index> bytes_between_;
+  Extents bytes_;              // For one step, of each of the ports and of the tensors that pass between stages.
 };
 
 }  // namespace legato

@@ -1,10 +1,11 @@
 #pragma once
 
+#include <legato/plan_info.hpp>
 #include <map>
 
-#include "graph/graph.hpp"
 #include "plan/plan.hpp"
 #include "runtime/device_memory.hpp"
+#include "runtime/draft.hpp"
 
 namespace legato {
 
@@ -17,6 +18,19 @@ class Executable {
   virtual bool takes_groups() const = 0;
   /// The plan for one set of shapes. It may refer to this object. Calls do not overlap.
   virtual std::unique_ptr<Plan> bind(Symbols& symbols, const Regions& regions, Types states) = 0;
+
+  /// Binds such a plan for people to look at, if the device has steps and an arena to show.
+  virtual std::optional<PlanInfo> describe(Symbols&, const Regions&, Types) { return {}; }
+  /// Binds one for `Device::restore`, if the device can keep it in a compiled file.
+  virtual std::optional<file::Section> save(Symbols&, const Regions&, Types, file::Heap&) { return {}; }
+};
+
+/// What a device's packed weights and plans hold for.
+struct Tuning {
+  std::string target;
+  Extents numbers;
+
+  auto fields() { return std::tie(target, numbers); }
 };
 
 /// One program's use of a device. All graphs that it lowers share their packed weights.
@@ -32,6 +46,23 @@ class Device {
   virtual std::optional<std::string> objection_to(const Node&) const { return {}; }
   /// `streams` is the symbol for the number of streams in a call.
   virtual std::unique_ptr<Executable> lower(Graph graph, const Dim& streams) = 0;
+
+  /// Whether its graphs are first rewritten for vector kernels. The rules then need not be where a compiled file runs.
+  virtual bool wants_vector_rules() const { return false; }
+  /// Asks it to do without methods that make the weights larger.
+  virtual void keep_weights_small() {}
+
+  // A device that needs none of the rest gets a compiled file's graphs like any others.
+
+  /// Makes it pack and bind for a named kind of machine, after which it may be unable to run.
+  virtual void aim_at(std::string_view target) { fail("{} has no target '{}'", description(), target); }
+  virtual Tuning tuning() const { return {}; }
+  /// Takes on what a device of its kind in this release was tuned to, unless the machine or the options are against it.
+  virtual bool adopt(const Tuning&) { return false; }
+  /// Like `lower`, for a draft with a cache whose tuning it has adopted.
+  virtual std::unique_ptr<Executable> restore(Draft draft, const Dim& streams) {
+    return lower(std::move(draft.graph()), streams);
+  }
 };
 
 using DeviceOptions = std::map<std::string, std::string>;

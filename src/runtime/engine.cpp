@@ -45,51 +45,57 @@ bool Binding::accepts(const Call& call) const {
          });
 }
 
+std::vector<Type> Binding::types_of(std::span<const Array> arrays) {
+  std::vector<Type> types;
+  types.reserve(arrays.size());
+  for (const Array& array : arrays) types.push_back(type_of({array.dtype, array.shape, nullptr}));
+  return types;
+}
+
+Variant::Variant(Route route, const Signature& signature, Device& device) : guards(std::move(route.guards)) {
+  if (route.refusal) throw Error(*route.refusal);
+  Draft& draft = route.draft;
+  if (!draft.is_cached() && Routine::is_needed_for(draft.graph()))
+    routine = std::make_unique<Routine>(draft.graph(), device, signature.stream_count(),
+                                        static_cast<int>(signature.inputs.size()));
+  else lowered.emplace(std::move(draft), device, signature.stream_count());
+}
+
 namespace detail {
 
-Engine::Engine(const Model& model, const Options& options, const Engine* full)
-    : signature_(model.source(), options),
-      model_(model),
-      options_(options),
-      device_(full ? full->device_ : open_device(options.device, options.device_options, options.precision)),
+Engine::Engine(std::shared_ptr<Blueprint> blueprint, Settings settings, std::shared_ptr<Device> device,
+               const Engine* full)
+    : blueprint_(blueprint),
+      outline_(blueprint->outline),
+      signature_(outline_.ports),
+      settings_(std::move(settings)),
+      device_(std::move(device)),
       memory_(device_->memory()),
+      batch_(outline_.batch()),
       mutex_(full ? full->mutex_ : own_mutex_),
       // Chunks that a stride does not divide take their plans in turn, and so do the lengths of a growing cache.
       bindings_(signature_.time() || !signature_.states.empty() ? 256 : 32) {
-  signature_.is_time_endless = full == nullptr;
-  std::optional<Trace> trace = signature_.probe();
-  const bool has_one_variant = trace && trace->guards.empty();
-  const bool streams = signature_.time() && !full;
-  take_initial_states(trace);
-  sizings_ = size_states(signature_, trace);
-  if (trace && (has_one_variant || streams)) learn_outputs(*trace);
-  if (streams) {
-    stream_along_time(std::move(trace));
-  } else if (trace) {
+  if (std::optional<Route> first = blueprint->take_first_route()) {
     const std::scoped_lock lock(mutex_);
-    variants_.add(lower(std::move(*trace)));
+    const std::shared_ptr<Variant> variant = lower(std::move(*first), signature_.outputs.size());
+    if (timeline()) step_ = variant;
+    else variants_.add(variant);
   }
-  if (!signature_.time() && signature_.states.empty() && !signature_.inputs.empty() &&
-      signature_.inputs[0].shape.value().size() > 1)
-    batch_ = signature_.inputs[0].shape.value()[0].size.value_or(0);
-
   Symbols unset;
   initial_layout_ = unset_layout_ = std::make_shared<const StateLayout>(initial_types(unset));
-  if (streamed_) bind_usual_step();
-  else if (has_one_variant) bind_only_call();
+  if (timeline()) bind_usual_step();
+  else if (outline_.has_one_route) bind_only_call();
 }
 
-void Engine::take_initial_states(const std::optional<Trace>& trace) {
-  signature_.preloads_states = trace.has_value();
-  if (trace) initial_states_ = trace->initial_states;
-  const auto is_about_freshness = [&](const Assumptions::Guard& guard) {
-    const int symbol = guard.expression.last_symbol();
-    return symbol >= signature_.fresh_symbol(0) && symbol < signature_.fresh_symbol(signature_.states.size());
-  };
-  // Any graph of the model has all of its reading nodes.
-  asks_if_fresh_ =
-      !signature_.source().states.empty() && (!trace || std::ranges::any_of(trace->guards, is_about_freshness));
-  require(!asks_if_fresh_ || !signature_.time(), "it cannot stream, since it computes what a state starts as");
+const Engine& Engine::smaller_batches(const TensorView& first) const {
+  const std::scoped_lock lock(smaller_mutex_);
+  try {
+    if (!smaller_) smaller_ = std::make_unique<const Engine>(blueprint_->smaller_batches(), settings_, device_, this);
+  } catch (const Error&) {
+    fail("input '{}' must be {}, not {}: the file may rest on the length of its first axis", signature_.inputs[0].name,
+         to_string(signature_.inputs[0]), first);
+  }
+  return *smaller_;
 }
 
 /// Where there is only one kind of call, even the first finds its plan ready.
@@ -101,35 +107,22 @@ void Engine::bind_only_call() {
     if (!shape || (!is_float(input.dtype) && element_count(*shape) <= kMaxSmallInput)) return;
     inputs.emplace_back(input.dtype, shapes.emplace_back(std::move(*shape)), nullptr);
   }
-  if (initial_states_.empty() ||
+  if (outline_.initial_states.empty() ||
       std::ranges::all_of(signature_.states, [](const Port& state) { return fixed_shape(state).has_value(); }))
-    bind({inputs}, initial_layout_->types());
+    opening_ = bind({inputs}, initial_layout_->types());
 }
 
-void Engine::learn_outputs(const Trace& trace) {
-  for (std::size_t i = 0; i < signature_.outputs.size(); ++i) {
-    const Type& type = trace.graph.outputs[i]->type;
-    std::vector<Axis> axes;
-    for (const Dim& dim : type.shape) axes.push_back(dim.is_constant() ? Axis{dim.value()} : Axis{{}, to_string(dim)});
-    signature_.outputs[i].dtype = type.dtype;
-    signature_.outputs[i].shape = std::move(axes);
+std::shared_ptr<Variant> Engine::lower(Route route, std::size_t outputs) const {
+  if (Draft& draft = route.draft; !route.refusal) {
+    require(std::cmp_equal(draft.outputs, outputs) && std::cmp_equal(draft.next_states, state_count()),
+            "the graph does not have the program's ports");
+    std::vector<std::string> refused;
+    if (!draft.is_cached())
+      for (const auto& [node, reason] : objections(*device_, draft.graph()))
+        refused.push_back(fmt::format("{}: {}", node, reason));
+    require(refused.empty(), "device '{}' cannot run {}", settings_.device, fmt::to_string(fmt::join(refused, "; ")));
   }
-}
-
-std::shared_ptr<Variant> Engine::lower(Trace trace) const {
-  auto variant = std::make_shared<Variant>(Variant{std::move(trace.guards)});
-  const Dim streams = signature_.stream_count();
-  variant->outputs = static_cast<int>(trace.graph.outputs.size());
-  trace.graph.prune();
-  std::vector<std::string> refused;
-  for (const auto& [node, reason] : objections(*device_, trace.graph))
-    refused.push_back(fmt::format("{}: {}", node, reason));
-  require(refused.empty(), "device '{}' cannot run {}", options_.device, fmt::to_string(fmt::join(refused, "; ")));
-  if (Routine::is_needed_for(trace.graph))
-    variant->routine =
-        std::make_unique<Routine>(trace.graph, *device_, streams, static_cast<int>(signature_.inputs.size()));
-  else variant->executable = device_->lower(std::move(trace.graph), streams);
-  return variant;
+  return std::make_shared<Variant>(std::move(route), signature_, *device_);
 }
 
 std::shared_ptr<const StateLayout> Engine::initial_layout() const {
@@ -144,42 +137,27 @@ void Engine::expect(const Binding& binding) const {
 
 std::vector<Type> Engine::initial_types(Symbols& symbols) const {
   std::vector<Type> types;
-  for (std::size_t i = 0; i < sizings_.size(); ++i) types.push_back(initial_type(i, symbols));
+  for (std::size_t i = 0; i < outline_.sizings.size(); ++i) types.push_back(initial_type(i, symbols));
   return types;
 }
 
 Type Engine::initial_type(std::size_t state, Symbols& symbols) const {
-  Type type = sizings_[state].initial;
+  Type type = outline_.sizings[state].initial;
   for (Dim& dim : type.shape) dim = std::max<Index>(dim.evaluate(symbols), 0);
   return type;
 }
 
-Trace Engine::trace_for(Symbols& symbols) const {
-  return signature_.trace([&](const Dim& expression, bool) { return expression.evaluate(symbols); });
-}
-
 std::shared_ptr<Variant> Engine::variant_for(Symbols& symbols) const {
-  const auto passes = [&](const Assumptions::Guard& guard) {
-    return guard.expression.evaluate(symbols) == guard.value;
-  };
-  return variants_.find_or_add([&](const auto& variant) { return std::ranges::all_of(variant->guards, passes); },
-                               [&] { return lower(trace_for(symbols)); });
-}
-
-Regions Engine::regions_for(const Variant& variant, Index streams) const {
-  return {static_cast<int>(signature_.inputs.size()), variant.outputs, static_cast<int>(streams)};
+  return variants_.find_or_add([&](const auto& variant) { return passes(variant->guards, symbols); },
+                               [&] { return lower(blueprint_->route_for(symbols), signature_.outputs.size()); });
 }
 
 void Engine::add_plan(Binding& binding, Types states) const {
-  Executable& executable = *binding.variant_->executable;
+  const Lowered& lowered = binding.variant_->lowered.value();
   try {
-    binding.plans_[0] = executable.bind(binding.symbols_, regions_for(*binding.variant_, 1), states);
+    binding.plans_[0] = lowered.bind(binding.symbols_, Binding::types_of(binding.inputs), states);
   } catch (const Error&) {
-    if (streamed_) throw;
-    // The graph as imported says the same in the model's own nodes and shapes.
-    Graph plain = trace_for(binding.symbols_).graph;
-    plain.prune();
-    const BoundGraph checked(plain, binding.symbols_);
+    if (!timeline()) blueprint_->explain(binding.symbols_);
     throw;
   }
   binding.is_bound_[0] = true;
@@ -190,7 +168,7 @@ void Engine::add_plan(Binding& binding, Types states) const {
   binding.state = plan.state;
   for (const Type& type : plan.outputs) binding.outputs.push_back(array_of({type.dtype, type.extents(), nullptr}));
   // A growing state is read where it lies, which a group could not do.
-  if (executable.takes_groups() && plan.state == plan.next_state) {
+  if (lowered.executable().takes_groups() && plan.state == plan.next_state) {
     const Index fitting = kGroupBytes / (plan.scratch_bytes + plan.state->bytes + 1);
     // But reading the weights should take a small share of a group's time, at about a byte for each multiply-add.
     const Index sharing = std::min<Index>(8 * plan.weight_bytes / (plan.work + 1), kLargestCachedGroup / 2);
@@ -206,14 +184,15 @@ std::shared_ptr<const Binding> Engine::new_binding(const Call& call, Types state
   const std::shared_ptr<Binding> binding(new Binding(std::move(symbols)));
   binding->timing_.assign(call.timing.begin(), call.timing.end());
   binding->end_ = call.end;
-  for (std::size_t i = 0; asks_if_fresh_ && i < call.timing.size(); ++i)
+  std::ranges::transform(inputs, std::back_inserter(binding->inputs), array_of);
+  for (std::size_t i = 0; asks_if_fresh() && i < call.timing.size(); ++i)
     binding->symbols_.set(signature_.fresh_symbol(i), call.timing[i]);
-  binding->variant_ = streamed_ ? timed_variant(call, states, binding->symbols_) : variant_for(binding->symbols_);
+  binding->variant_ = timeline() ? timed_variant(call, states, binding->symbols_) : variant_for(binding->symbols_);
   if (binding->routine()) binding->state = std::make_shared<const StateLayout>(states);
   else add_plan(*binding, states);
 
   for (std::size_t i = 0; i < inputs.size(); ++i) {
-    Binding::Array& array = binding->inputs.emplace_back(array_of(inputs[i]));
+    Binding::Array& array = binding->inputs[i];
     if (!signature_.depends_on_values(i, binding->symbols_)) continue;
     const auto* data = static_cast<const std::byte*>(inputs[i].data);
     require(data != nullptr, "the plan depends on the value of input '{}'; make it a constant",
@@ -258,8 +237,8 @@ const Plan& Engine::plan(const Binding& binding, Index streams) const {
     if (!binding.plans_.at(level)) {
       Symbols symbols = binding.symbols_;
       symbols.set(signature_.stream_symbol(), streams);
-      binding.plans_.at(level) = binding.variant_->executable->bind(symbols, regions_for(*binding.variant_, streams),
-                                                                    binding.plan().state->types());
+      binding.plans_.at(level) = binding.variant_->lowered.value().bind(symbols, Binding::types_of(binding.inputs),
+                                                                        binding.plan().state->types(), streams);
       binding.is_bound_.at(level).store(true, std::memory_order_release);
     }
   }
@@ -271,8 +250,20 @@ const ChunkPlan& Engine::chunk_plan(const Binding& binding) const {
   if (binding.chunk_plan_) return *binding.chunk_plan_;
   Symbols symbols = binding.symbols_;
   std::unique_ptr<Stages>& stages = binding.variant_->stages;
-  if (!stages) stages = std::make_unique<Stages>(trace_for(symbols).graph, signature_, *device_);
-  return *(binding.chunk_plan_ = std::make_unique<ChunkPlan>(*stages, signature_, symbols, binding.state->types()));
+  if (!stages) stages = std::make_unique<Stages>(blueprint_->stages_for(symbols), *device_, signature_.stream_count());
+  return *(binding.chunk_plan_ = std::make_unique<ChunkPlan>(*stages, signature_, symbols,
+                                                             Binding::types_of(joined(binding.inputs, binding.outputs)),
+                                                             binding.state->types()));
+}
+
+PlanInfo Engine::describe(const Binding& binding) const {
+  const std::scoped_lock lock(mutex_);
+  const Lowered& lowered = binding.variant_->lowered.value();
+  Symbols symbols = binding.symbols_;
+  const std::vector<Type> states = binding.state->types();
+  auto info = lowered.executable().describe(symbols, binding.plan().regions, states);
+  require(info.has_value(), "device '{}' has no plan to show", settings_.device);
+  return std::move(*info);
 }
 
 }  // namespace detail

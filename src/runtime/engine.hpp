@@ -4,22 +4,21 @@
 #include <atomic>
 #include <mutex>
 
-#include "rewrite/time_axis.hpp"
 #include "runtime/chunk_plan.hpp"
 #include "runtime/recent.hpp"
 #include "runtime/routine.hpp"
-#include "runtime/state_sizing.hpp"
 
 namespace legato {
 
-/// The model lowered for the calls that pass some guards.
+/// A route, lowered.
 struct Variant {
+  Variant(Route route, const Signature& signature, Device& device);
+
   std::vector<Assumptions::Guard> guards;
   // One of the two.
-  std::unique_ptr<Executable> executable;
+  std::optional<Lowered> lowered;
   std::unique_ptr<Routine> routine;
-  int outputs = 0;
-  std::unique_ptr<Stages> stages{};  ///< Once a call has brought many chunks.
+  std::unique_ptr<Stages> stages;  ///< Once a call has brought many chunks.
 };
 
 /// What a call's plan depends on, besides the states' shapes.
@@ -41,6 +40,8 @@ class Binding {
     Index bytes;
     std::vector<std::byte> contents;  ///< Of a small input that the plan depends on.
   };
+
+  static std::vector<Type> types_of(std::span<const Array> arrays);
   std::vector<Array> inputs, outputs;  ///< For one stream.
   std::shared_ptr<const StateLayout> state;
   Index largest_group = 1;
@@ -53,6 +54,8 @@ class Binding {
   const Routine* routine() const { return variant_->routine.get(); }
   /// The plan for one stream.
   const Plan& plan() const { return *plans_.front(); }
+
+  const Symbols& symbols() const { return symbols_; }
 
  private:
   friend class detail::Engine;
@@ -70,8 +73,14 @@ class Binding {
 
 class detail::Engine {
  public:
-  /// With a `full` one, this is the engine for its smaller batches, which the options give as a time axis.
-  Engine(const Model& model, const Options& options, const Engine* full = nullptr);
+  /// With a `full` one, this is the engine for its smaller batches.
+  Engine(std::shared_ptr<Blueprint> blueprint, Settings settings, std::shared_ptr<Device> device,
+         const Engine* full = nullptr);
+
+  const Blueprint& blueprint() const { return *blueprint_; }
+  const Settings& settings() const { return settings_; }
+  /// The kind of call that it was ready for from the start, if any.
+  const Binding* opening() const { return opening_.get(); }
 
   /// This one, unless the inputs are a smaller batch than it was compiled for.
   const Engine& for_batch(std::span<const TensorView> inputs) const {
@@ -81,39 +90,39 @@ class detail::Engine {
   }
 
   const Signature& signature() const { return signature_; }
-  std::string device() const { return device_->description(); }
+  const Device& device() const { return *device_; }
   const DeviceMemory* memory() const { return memory_; }
 
   /// The most that one call may use.
-  int threads() const { return options_.threads; }
+  int threads() const { return settings_.threads; }
   /// Null, unless the program has a time axis.
-  const Timeline* timeline() const { return streamed_ ? &streamed_->timeline : nullptr; }
-  Index delay() const { return streamed_ ? streamed_->delay : 0; }
+  const Timeline* timeline() const { return outline_.timeline ? &*outline_.timeline : nullptr; }
 
   /// States are numbered with the signature's first, and then what a time axis keeps.
-  std::size_t state_count() const { return sizings_.size(); }
+  std::size_t state_count() const { return outline_.sizings.size(); }
   /// Zeros in this layout are a new stream's states.
   std::shared_ptr<const StateLayout> initial_layout() const;
   /// Lets the streams that are made from now on take their first step with this binding as they are.
   void expect(const Binding& binding) const;
   /// What a state starts as, if that is a constant other than zeros.
   const Tensor* initial_value(std::size_t state) const {
-    const auto found = initial_states_.find(static_cast<int>(state));
-    return found == initial_states_.end() ? nullptr : &found->second;
+    const auto found = outline_.initial_states.find(static_cast<int>(state));
+    return found == outline_.initial_states.end() ? nullptr : &found->second;
   }
-  /// Whether a call's timing must say which states are fresh, since the graph then computes what they start as.
-  bool asks_if_fresh() const { return asks_if_fresh_; }
+  bool asks_if_fresh() const { return outline_.asks_if_fresh; }
   /// The shape of a state that no input has sized yet.
   const Extents& unset_shape(std::size_t state) const { return unset_layout_->slots[state].shape; }
   std::vector<Type> initial_types(Symbols& symbols) const;
   /// The type that a state starts with, given the symbols of a call's inputs, or unset ones.
   Type initial_type(std::size_t state, Symbols& symbols) const;
   /// Whether an axis of a state changes from step to step, and whether any is not fixed.
-  bool grows(std::size_t state, int axis) const { return contains(sizings_[state].growing, axis); }
-  bool grows(std::size_t state) const { return !sizings_[state].growing.empty(); }
-  bool is_open(std::size_t state) const { return grows(state) || !sizings_[state].initial.is_static(); }
+  bool grows(std::size_t state, int axis) const { return contains(outline_.sizings[state].growing, axis); }
+  bool grows(std::size_t state) const { return !outline_.sizings[state].growing.empty(); }
+  bool is_open(std::size_t state) const { return grows(state) || !outline_.sizings[state].initial.is_static(); }
   /// Whether an axis of a state is one that the first input sets.
-  bool follows_inputs(std::size_t state, int axis) const { return !sizings_[state].initial.shape[axis].is_constant(); }
+  bool follows_inputs(std::size_t state, int axis) const {
+    return !outline_.sizings[state].initial.shape[axis].is_constant();
+  }
 
   /// Checks a call, and finds or makes its binding. Inputs may lack data, unless their values matter.
   std::shared_ptr<const Binding> bind(const Call& call, Types states) const;
@@ -121,37 +130,31 @@ class detail::Engine {
   /// For a binding with a plan under which the states keep their shapes.
   const ChunkPlan& chunk_plan(const Binding& binding) const;
 
+  /// For a binding with a plan.
+  PlanInfo describe(const Binding& binding) const;
+
  private:
-  void learn_outputs(const Trace& trace);
   void bind_only_call();
   void add_plan(Binding& binding, Types states) const;
-  std::shared_ptr<Variant> lower(Trace trace) const;
-  Trace trace_for(Symbols& symbols) const;
+  std::shared_ptr<Variant> lower(Route route, std::size_t outputs) const;
   std::shared_ptr<Variant> variant_for(Symbols& symbols) const;
   std::shared_ptr<const Binding> new_binding(const Call& call, Types states, Symbols symbols) const;
-  Regions regions_for(const Variant& variant, Index streams) const;
-
-  void take_initial_states(const std::optional<Trace>& trace);
   const Engine& smaller_batches(const TensorView& first) const;
 
   // In engine_time.cpp.
-  void stream_along_time(std::optional<Trace> trace);
   void bind_usual_step();
   std::shared_ptr<Variant> timed_variant(const Call& call, Types states, Symbols& symbols) const;
 
+  std::shared_ptr<const Blueprint> blueprint_;
+  const Outline& outline_;
   Signature signature_;
-  Model model_;
-  Options options_;
+  Settings settings_;
   std::shared_ptr<Device> device_;
   const DeviceMemory* memory_;
-  std::map<int, Tensor> initial_states_;
-  bool asks_if_fresh_ = false;
-  Index batch_ = 0;
-
-  std::vector<StateSizing> sizings_;
+  Index batch_;
   std::shared_ptr<const StateLayout> unset_layout_;
-  std::unique_ptr<Streamed> streamed_;
   std::shared_ptr<Variant> step_;  // Of a program with a time axis.
+  std::shared_ptr<const Binding> opening_;
 
   mutable std::mutex own_mutex_, smaller_mutex_;
   std::mutex& mutex_;  // Of whichever engine opened the device.

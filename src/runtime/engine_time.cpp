@@ -3,27 +3,9 @@
 
 namespace legato::detail {
 
-void Engine::stream_along_time(std::optional<Trace> trace) {
-  if (!trace)
-    fail("it cannot stream, since what it does depends on the inputs' shapes or values; give those when compiling");
-  streamed_ = std::make_unique<Streamed>(legato::stream_along_time(
-      std::move(trace->graph), trace->endless_guards, signature_.time().value(), signature_.stream_symbol() + 1));
-  for (const Type& type : streamed_->kept) sizings_.push_back({type, {}});
-
-  signature_.final_outputs = std::exchange(signature_.outputs, {});
-  for (std::size_t i = 0; i < signature_.final_outputs.size(); ++i) {
-    Port& port = signature_.final_outputs[i];
-    port.time_axis = streamed_->time_axes[i];
-    if (!port.time_axis) continue;
-    port.shape.value()[*port.time_axis] = {};
-    signature_.outputs.push_back(port);
-  }
-  step_ = lower({std::move(streamed_->step), std::move(trace->guards)});
-}
-
 /// A device lays the states out for the first plan that it binds, which had better not be one in which nothing happens.
 void Engine::bind_usual_step() {
-  const Timeline& times = streamed_->timeline;
+  const Timeline& times = *timeline();
   std::vector<Extents> shapes;
 
   std::vector<TensorView> inputs;
@@ -36,26 +18,24 @@ void Engine::bind_usual_step() {
   Extents timing;
   times.time_step(times.settled(), times.period(), timing);
   try {
-    bind({inputs, timing}, unset_layout_->types());
+    opening_ = bind({inputs, timing}, unset_layout_->types());
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch): a length of 1 for each open axis was only a guess
   }
 }
 
 std::shared_ptr<Variant> Engine::timed_variant(const Call& call, Types states, Symbols& symbols) const {
-  for (const Assumptions::Guard& guard : step_->guards) {
-    require(guard.expression.evaluate(symbols) == guard.value,
-            "the model takes another path than the one that was made to stream; give these shapes and values when "
-            "compiling");
-  }
+  require(
+      passes(step_->guards, symbols),
+      "the model takes another path than the one that was made to stream; give these shapes and values when compiling");
   for (std::size_t i = signature_.states.size(); i < states.size(); ++i) {
     const Type due = initial_type(i, symbols);
     require(states[i] == due, "only the length along time may change within a sequence, but {} became {}", states[i],
             due);
   }
-  streamed_->timeline.set_symbols(call.timing, symbols);
+  timeline()->set_symbols(call.timing, symbols);
   if (!call.end) return step_;
   symbols.set(signature_.time().value().last_symbol(), *call.end);
-  if (!finish_) finish_ = lower({std::move(streamed_->finish), {}});
+  if (!finish_) finish_ = lower({.draft = blueprint_->finish()}, signature_.final_outputs.size());
   return finish_;
 }
 

@@ -2,7 +2,7 @@
 
 #include <mutex>
 
-#include "graph/subgraph.hpp"
+#include "runtime/lowered.hpp"
 #include "runtime/recent.hpp"
 
 namespace legato {
@@ -21,25 +21,21 @@ std::vector<int> slots_of(const Values& values) {
 /// A stretch of graph on the device.
 class Stage {
  public:
-  Stage(std::unique_ptr<Executable> executable, std::vector<Type> inputs, std::size_t outputs)
-      : executable_(std::move(executable)),
-        inputs_(std::move(inputs)),
-        regions_{static_cast<int>(inputs_.size()), static_cast<int>(outputs)} {}
+  explicit Stage(Lowered lowered) : lowered_(std::move(lowered)) {}
 
   std::vector<Tensor> run(std::span<const Tensor> inputs, const Context& context) {
-    for (std::size_t i = 0; i < inputs.size(); ++i) {
-      const auto agrees = [&](const Dim& dim, Index size) { return dim.evaluate(context.symbols) == size; };
-      require(std::ranges::equal(inputs_[i].shape, inputs[i].shape(), agrees), "a value is {} where {} was expected",
-              inputs[i].view(), inputs_[i]);
-    }
-    const std::shared_ptr<const Plan> plan = plan_for(context.symbols);
+    std::vector<Type> types;
+    types.reserve(inputs.size());
+    for (const Tensor& input : inputs) types.push_back(type_of(input));
+    const Regions regions = lowered_.checked_regions(context.symbols, types, {});
+    const std::shared_ptr<const Plan> plan = plan_for(context.symbols, types);
     context.arena.grow_to(plan->scratch_bytes);
-    std::vector<std::byte*> bases(regions_.count());
+    std::vector<std::byte*> bases(regions.count());
     bases[Regions::scratch] = context.arena.data();
-    for (int i = 0; i < regions_.inputs; ++i) bases[Regions::input(i)] = Tensor(inputs[i]).data();
+    for (int i = 0; i < regions.inputs; ++i) bases[Regions::input(i)] = Tensor(inputs[i]).data();
     std::vector<Tensor> outputs;
-    for (int i = 0; i < regions_.outputs; ++i)
-      bases[regions_.output(i)] = outputs.emplace_back(plan->outputs[i].dtype, plan->outputs[i].extents()).data();
+    for (int i = 0; i < regions.outputs; ++i)
+      bases[regions.output(i)] = outputs.emplace_back(plan->outputs[i].dtype, plan->outputs[i].extents()).data();
     plan->run(bases, {context.threads});
     return outputs;
   }
@@ -50,19 +46,17 @@ class Stage {
     std::shared_ptr<const Plan> plan;
   };
 
-  std::shared_ptr<const Plan> plan_for(const Symbols& symbols) {
+  std::shared_ptr<const Plan> plan_for(const Symbols& symbols, Types inputs) {
     const std::scoped_lock lock(mutex_);
     const auto bind = [&] {
       Bound bound{symbols.unread(), nullptr};
-      bound.plan = executable_->bind(bound.symbols, regions_, {});
+      bound.plan = lowered_.bind(bound.symbols, inputs, {});
       return bound;
     };
     return plans_.find_or_add([&](const Bound& bound) { return bound.symbols.agrees_where_read(symbols); }, bind).plan;
   }
 
-  std::unique_ptr<Executable> executable_;
-  std::vector<Type> inputs_;
-  Regions regions_;
+  Lowered lowered_;
   std::mutex mutex_;
   Recent<Bound> plans_{16};
 };
@@ -70,12 +64,15 @@ class Stage {
 /// Sets the operator's symbols from the shapes of the tensors that they describe.
 void define_lengths(const op::Control& control, Types types, std::span<const Tensor> tensors, Symbols& symbols) {
   for (std::size_t i = 0; !control.defines.empty() && i < types.size(); ++i)
-    for (int axis = 0; axis < types[i].rank(); ++axis)
+    for (int axis = 0; axis < std::min<Index>(types[i].rank(), std::ssize(tensors[i].shape())); ++axis)
       if (contains(control.defines, types[i].shape[axis]))
         symbols.set(types[i].shape[axis].last_symbol(), tensors[i].shape()[axis]);
 }
 
-bool is_true(const Tensor& flag) { return *flag.data() != std::byte{0}; }
+bool is_true(const Tensor& flag) {
+  require(flag.size() == 1, "a condition is {}", flag.view());
+  return *flag.data() != std::byte{0};
+}
 
 Tensor stacked(std::vector<Tensor> slices, const Type& type, const op::Loop& loop, Symbols& symbols) {
   for (Tensor& slice : slices) slice = slice.reshaped(joined({1}, slice.shape()));
@@ -87,7 +84,7 @@ Tensor stacked(std::vector<Tensor> slices, const Type& type, const op::Loop& loo
 
 std::vector<Tensor> run_loop(const op::Loop& loop, const Routine& body, std::span<const Tensor> inputs,
                              const Context& context) {
-  const Index limit = inputs[0].as<Index>()[0];
+  const Index limit = Elements<Index>(inputs[0].reshaped({1}))[0];
   std::vector<Tensor> arguments(inputs.begin() + 1, inputs.end());
   const std::span carried = std::span(arguments).subspan(1, loop.carried.size());
   std::vector<std::vector<Tensor>> stacks(loop.results.size() - carried.size());
@@ -116,6 +113,9 @@ Routine::Action Routine::control(const Node& node, Device& device, const Dim& st
   const auto lower = [&](const std::shared_ptr<Graph>& graph) {
     return std::make_shared<const Routine>(*graph, device, streams);
   };
+  if (const auto* stretch = op_as<op::Stretch>(node.op))
+    return std::bind_front(&Stage::run,
+                           std::make_shared<Stage>(Lowered(Draft(std::move(*stretch->body)), device, streams)));
   Action action;
   if (const auto* choice = op_as<op::If>(node.op)) {
     action = [yes = lower(choice->then_branch), no = lower(choice->else_branch)](auto inputs, const Context& context) {
@@ -126,7 +126,7 @@ Routine::Action Routine::control(const Node& node, Device& device, const Dim& st
                  auto inputs, const Context& context) { return run_loop(facts, *body, inputs, context); };
   } else {
     action = [symbols = op_as<op::Measure>(node.op)->defines](std::span<const Tensor> inputs, const Context& context) {
-      const Elements<Index> values(inputs[0]);
+      const Elements<Index> values(inputs[0].reshaped({std::ssize(symbols)}));
       for (Index i = 0; i < values.size(); ++i) context.symbols.set(symbols[i].last_symbol(), values[i]);
       return std::vector{inputs[0]};
     };
@@ -138,66 +138,21 @@ Routine::Action Routine::control(const Node& node, Device& device, const Dim& st
   };
 }
 
-/// Takes the computing nodes from `first` on, and makes the `wanted` values that shapes alone decide.
-void Routine::add_stage(std::span<Node* const> nodes, std::size_t first, const Values& wanted, Device& device,
-                        const Dim& streams) {
-  const auto is_computed = [](const Value* value) {
-    return value->known == Value::at_run && !value->made_by<op::Input>() && !is_control(value->node);
-  };
-  Values outputs;
-  for (Value* value : wanted) {
-    if (value->is_constant()) initial_slots_[value->id] = value->tensor();
-    if (value->known == Value::at_bind && !contains(outputs, value)) outputs.push_back(value);
-  }
-
-  // Values of shapes alone are made again in each stage that needs them, where they cost nothing.
-  std::vector<int> uses(initial_slots_.size());
-  for (const Value* value : outputs) ++uses[value->id];
-  std::vector<Node*> members;
-  for (std::size_t i = nodes.size(); i-- > 0;) {
-    Node* node = nodes[i];
-    const auto is_used = [&](const Value& value) { return value.known == Value::at_bind && uses[value.id] > 0; };
-    if (!(i >= first && is_computed(node->output())) && std::ranges::none_of(node->outputs, is_used)) continue;
-    members.push_back(node);
-    for (Value& value : node->outputs)
-      if (value.known == Value::at_run && uses[value.id] < value.users) outputs.push_back(&value);
-    for (const Value* input : node->inputs) ++uses[input->id];
-  }
-  if (outputs.empty()) return;
-
-  Values arguments;
-  Subgraph part(arguments);
-  Values copies(initial_slots_.size());
-  for (auto node = members.rbegin(); node != members.rend(); ++node) {
-    Values inputs;
-    for (Value* input : (*node)->inputs) inputs.push_back(copies[input->id] ? copies[input->id] : part.capture(input));
-    Node& copy = part.graph->add((*node)->op, inputs, (*node)->name);
-    for (std::size_t i = 0; i < copy.outputs.size(); ++i) copies[(*node)->outputs[i].id] = &copy.outputs[i];
-  }
-  for (const Value* output : outputs) part.graph->outputs.push_back(copies[output->id]);
-
-  const auto stage =
-      std::make_shared<Stage>(device.lower(std::move(*part.graph), streams), types_of(arguments), outputs.size());
-  steps_.push_back({std::bind_front(&Stage::run, stage), slots_of(arguments), slots_of(outputs)});
-}
-
 Routine::Routine(Graph& graph, Device& device, const Dim& streams, int first_state) {
   graph.prune();
   initial_slots_.resize(graph.value_count());
-  const std::span nodes(graph.nodes());
-  std::size_t first = 0;
-  for (std::size_t i = 0; i < nodes.size(); ++i) {
-    Node& node = *nodes[i];
-    if (const auto* input = op_as<op::Input>(node.op))
-      arguments_.emplace_back(node.output()->id, input->index + (input->is_state ? first_state : 0));
-    if (!is_control(&node)) continue;
-    add_stage(nodes.first(i), std::exchange(first, i), node.inputs, device, streams);
-    Step& step = steps_.emplace_back(Step{control(node, device, streams), slots_of(node.inputs)});
-    for (const Value& output : node.outputs) step.outputs.push_back(output.id);
+  for (Node* node : graph.nodes()) {
+    Value& value = *node->output();
+    if (const auto* input = op_as<op::Input>(node->op)) {
+      arguments_.emplace_back(value.id, Index{input->index} + (input->is_state ? first_state : 0));
+    } else if (is_control(node)) {
+      Step& step = steps_.emplace_back(Step{control(*node, device, streams), slots_of(node->inputs)});
+      for (const Value& output : node->outputs) step.outputs.push_back(output.id);
+    } else {
+      initial_slots_[value.id] = value.tensor();
+    }
   }
-  const Values results = joined(graph.outputs, graph.next_states);
-  add_stage(nodes, first, results, device, streams);
-  results_ = slots_of(results);
+  results_ = slots_of(joined(graph.outputs, graph.next_states));
 
   std::vector<bool> is_needed_later(initial_slots_.size());
   for (const int slot : results_) is_needed_later[slot] = true;
@@ -217,7 +172,10 @@ std::vector<Tensor> Routine::run(std::span<const Tensor> arguments, const Contex
     for (const int slot : which) tensors.push_back(slots[slot].value_or(initial_slots_[slot]));
     return tensors;
   };
-  for (const auto& [slot, position] : arguments_) slots[slot] = arguments[position];
+  for (const auto& [slot, position] : arguments_) {
+    require(position >= 0 && position < std::ssize(arguments), "a graph reads a value that it is not given");
+    slots[slot] = arguments[position];
+  }
   for (const Step& step : steps_) {
     std::vector<Tensor> results = step.action(read(step.inputs), context);
     for (const int slot : step.expired) slots[slot].reset();

@@ -5,8 +5,8 @@
 
 namespace legato {
 
-/// Runs a graph in which tensor data decides shapes or the path. The device gets each stretch
-/// between control operators as a graph of its own, with its own cache of plans.
+/// Runs a graph in which tensor data decides shapes or the path. All its work is in stretches (see
+/// `cut_into_stretches`), each with its own cache of plans.
 class Routine {
  public:
   struct Context {
@@ -33,12 +33,10 @@ class Routine {
     std::vector<int> expired;
   };
 
-  void add_stage(std::span<Node* const> nodes, std::size_t first, const Values& wanted, Device& device,
-                 const Dim& streams);
   static Action control(const Node& node, Device& device, const Dim& streams);
 
-  std::vector<std::pair<int, int>> arguments_;  // Each one's slot and position.
-  std::vector<Tensor> initial_slots_;           // With the constants.
+  std::vector<std::pair<int, Index>> arguments_;  // Each one's slot and position.
+  std::vector<Tensor> initial_slots_;             // With the constants.
   std::vector<Step> steps_;
   std::vector<int> results_;
 };

@@ -212,6 +212,20 @@ void Scratch::run(const Engine& engine, StreamState* stream, const Inputs& input
   run_one(engine, *binding, nullptr, tensors, sink);
 }
 
+PlanInfo Scratch::describe(const Engine& full, const Inputs& inputs) {
+  const Entry entry(*this, full);
+  const std::span<const TensorView> tensors = in_order(full, inputs);
+  const Engine& engine = full.for_batch(tensors);
+  Symbols symbols = engine.signature().read_inputs(tensors);
+  timing_.clear();
+  if (const Timeline* timeline = engine.timeline())
+    timeline->time_step(timeline->settled(), engine.signature().frames_in(tensors), timing_);
+  const auto binding = engine.bind({tensors, timing_}, engine.initial_types(symbols));
+  require(binding->routine() == nullptr,
+          "there is no one plan, since tensor data decides the program's shapes or its path");
+  return engine.describe(*binding);
+}
+
 void Scratch::finish(StreamState& stream, OutputSink& sink) {
   const Engine& engine = stream.engine();
   const Signature& signature = engine.signature();

@@ -20,6 +20,7 @@ class Scratch {
   /// One step of a stream, or a run without state if there is none.
   void run(const Engine& engine, StreamState* stream, const Inputs& inputs, OutputSink& sink);
   void finish(StreamState& stream, OutputSink& sink);
+  PlanInfo describe(const Engine& engine, const Inputs& inputs);
   void run_streams(const Engine& engine, std::span<Stream* const> handles, const Inputs& inputs, OutputSink& sink);
   void run_chunks(StreamState& stream, const Inputs& inputs, OutputSink& sink);
 

@@ -59,8 +59,8 @@ void Scratch::run_chunks(StreamState& stream, const Inputs& inputs, OutputSink& 
 
   const Claim claim(stream);
   const Binding& binding = prepare(stream, share_of(tensors, 0));
-  bool are_alike =
-      count > 1 && !engine.asks_if_fresh() && !binding.routine() && binding.plan().state == binding.plan().next_state;
+  bool are_alike = count > 1 && engine.blueprint().outline.may_stage() && !binding.routine() &&
+                   binding.plan().state == binding.plan().next_state;
   for (Index i = 1; are_alike && i < count; ++i) are_alike = binding.accepts({share_of(tensors, i)});
 
   std::optional<StreamState::Backup> backup;
@@ -72,10 +72,8 @@ void Scratch::run_chunks(StreamState& stream, const Inputs& inputs, OutputSink& 
     place_inputs(engine, tensors, sink);
     std::vector<std::byte*> places = inputs_;
     for (const std::span<std::byte> output : outputs_) places.push_back(output.data());
-    Extents bytes;
-    for (const Binding::Array& array : joined(binding.inputs, binding.outputs)) bytes.push_back(array.bytes);
     stream.adopt(plan.state());
-    plan.run(places, bytes, count, stream.block().for_plan(), lane_);
+    plan.run(places, count, stream.block().for_plan(), lane_);
     stream.commit();
   } catch (...) {
     if (backup) stream.roll_back(std::move(*backup));

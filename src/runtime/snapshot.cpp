@@ -84,7 +84,7 @@ std::vector<std::byte> take_snapshot(const StreamState& stream) {
     }
     protozero::pbf_writer(text).add_message(state_field, state);
   }
-  Header header{.fingerprint = stream.engine().signature().fingerprint(), .position = stream.position()};
+  Header header{.fingerprint = stream.engine().signature().fingerprint, .position = stream.position()};
   const auto bytes = std::as_bytes(std::span(text));
   std::memcpy(text.data(), &header, sizeof header);
   header.checksum = hash_bytes(bytes.subspan(kUnchecked));
@@ -101,7 +101,7 @@ void restore_snapshot(StreamState& stream, std::span<const std::byte> snapshot) 
   require(header.version == kVersion, "the snapshot is of format version {}, and this Legato reads version {}",
           header.version, kVersion);
   require(header.checksum == hash_bytes(snapshot.subspan(kUnchecked)), "the snapshot is damaged or cut short");
-  require(header.fingerprint == stream.engine().signature().fingerprint(),
+  require(header.fingerprint == stream.engine().signature().fingerprint,
           "the snapshot is of another program: the model's file, the constants, the states or the time axes differ");
   try {
     within([] { return "the snapshot does not fit the program"; },

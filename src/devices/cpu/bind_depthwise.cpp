@@ -58,8 +58,7 @@ bool Binder::slide_strips(const op::Windowed& op, const Prepared& prepared) {
     nest(strips, {(y.extents[channels] + kRows - 1) / kRows, {0, 0, 0, kRows, 0}});
     nest(strips, {(columns + width - 1) / width, {0, 0, 0, 0, width}});
     encoder.step(DepthwiseParams{encoder.address(x), encoder.address(y), address_of(prepared.weights),
-                                 encoder.table(strips), axis(0), axis(1), y.extents.back(),
-                                 static_cast<std::uint8_t>(strip), static_cast<std::uint8_t>(segment),
+                                 encoder.table(strips), axis(0), axis(1), y.extents.back(), strip, segment,
                                  epilogue_of(prepared, addend, encoder)});
   };
   schedule_.add(std::move(task));

@@ -10,6 +10,8 @@ using Tap = ProductParams::Tap;
 /// Beyond this many elements, an operand whose depth is strided no longer stays in the cache.
 constexpr Index kLargeOperand = 8192;
 
+constexpr Index kSmallPanel = 16 << 10;
+
 /// Joins taps that continue each other in both operands.
 void join_taps(std::vector<Tap>& taps, Index& depth_stride, bool takes_any_stride) {
   if (takes_any_stride && taps.size() > 1 && taps[0].depth == 1) depth_stride = taps[1].a_offset - taps[0].a_offset;
@@ -51,14 +53,20 @@ void Binder::add_product(Product product, const View& result, std::vector<View> 
   Index matrices = 1;
   for (int axis = 0; axis + 1 < result.rank(); ++axis)
     matrices *= product.strides[axis][1] == 0 ? 1 : result.extents[axis];
-  const Index weight_bytes = product.plain_b ? 0 : matrices * depth * columns * Index{sizeof(float)};
+  const Index weight_bytes = product.plain_b ? 0 : matrices * depth * columns * (product.prepared.is_narrow ? 2 : 4);
 
   // A block of A stays in the core's own cache while the panels of B pass through.
   const Index row_size =
       product.prepared.is_crossed ? CrossedParams::Layout(product.packed_rows, 0).row_size() : depth + 1;
   const Index block_rows = std::clamp<Index>(
       lowering_.machine.own_cache / 2 / (row_size * Index{sizeof(float)}) / 12 * 12, 48, ProductParams::kMostBlockRows);
-  const auto encode = [=, product = std::move(product)](const Task& task, Encoder& encoder) {
+  // Some processors convert with their multiply-add units. A panel that is widened beforehand must stay in the cache.
+  constexpr Index kManyRows = 24;
+  const Index panel_size = product.packed_rows * lowering_.store.panel_width();
+  const bool may_widen = product.prepared.is_narrow && result.size() / columns >= kManyRows &&
+                         panel_size * Index{sizeof(float)} <= std::max(lowering_.machine.own_cache / 4, kSmallPanel);
+  const auto encode = [=, product = std::move(product), widest = lowering_.store.panel_width()](const Task& task,
+                                                                                                Encoder& encoder) {
     const View& c = task.writes[0];
     std::vector<Loop<5>> batches;
     std::vector<Loop<3>> rows;
@@ -83,17 +91,23 @@ void Binder::add_product(Product product, const View& result, std::vector<View> 
                                .depth = depth,
                                .packed_rows = b ? 0 : product.packed_rows,
                                .b_stride = b ? b->strides[b->rank() - 2] : 0,
+                               .is_narrow = product.prepared.is_narrow,
+                               .widening_rows = may_widen ? kManyRows : INT64_MAX,
                                .epilogue = epilogue_of(product.prepared, product.addend, encoder),
                                .block_rows = block_rows,
                                .skips_zeros = product.prepared.skips_zeros,
-                               .ring_start = a.address,
+                               .ring_start = a.is_ring() ? a.address : Address(),
                                .turn = a.turn,
                                .ring_size = a.size,
                                .first_fetch = encoder.fetches_due.first,
                                .end_fetch = product.mode == ProductParams::dot ? encoder.fetches_due.second : 0};
-    if (!product.prepared.is_crossed) return encoder.step(params);
-    encoder.need_temporary((std::min(block_rows, c.size() / columns) + 2) * row_size);
-    encoder.step(CrossedParams{params});
+    if (!product.prepared.is_crossed) {
+      encoder.need_temporary(may_widen ? panel_size : 0);
+      return encoder.step(params);
+    }
+    const CrossedParams crossed{params};
+    encoder.need_temporary(crossed.temporary_floats(c.size() / columns, widest));
+    encoder.step(crossed);
   };
   schedule_.add({.reads = std::move(reads),
                  .writes = {result},
@@ -149,7 +163,7 @@ bool Binder::bind(const op::MatMul&) {
 
   PerAxis b_strides = broadcast_strides(part(input(1).extents, 0, last - 1).vector());
   if (product.prepared.weights) {
-    for (Index& stride : b_strides) stride *= lowering_.store.packed_size(depth, columns, product.prepared.is_crossed);
+    for (Index& stride : b_strides) stride *= lowering_.packed_size(product.prepared, depth, columns);
   } else {
     product.plain_b = as_right_operand();
     b_strides = product.plain_b->broadcast(extents).strides;
@@ -295,7 +309,7 @@ bool Binder::bind(const op::Conv& op) {
   const Index depth = matrices.extents[2];
   const Index columns = matrices.extents[3];
   product.packed_rows = matrices.extents[1] * depth;
-  Index b_stride = lowering_.store.packed_size(product.packed_rows, columns, product.prepared.is_crossed);
+  Index b_stride = lowering_.packed_size(product.prepared, product.packed_rows, columns);
   if (!product.prepared.weights) {
     product.plain_b = schedule_.materialize(matrices, DType::f32, {0, 1, 2, 3});
     b_stride = product.packed_rows * columns;

@@ -34,7 +34,8 @@ bool Binder::bind(const op::Recurrent& op) {
       .directions = extents[time + 1] / abreast,
       .size = size * abreast,
       .depth = size,
-      .weights = address_of(prepared->second.weights)};
+      .weights = address_of(prepared->second.weights),
+      .is_narrow = prepared->second.is_narrow};
   // Directions that share a vector all run forwards, on views that turn time round.
   const auto direction = [&](const Mosaic& all, Index number) {
     const Mosaic own = all.sliced(time + 1, number, 1);

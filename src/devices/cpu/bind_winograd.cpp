@@ -67,7 +67,7 @@ bool Binder::bind_winograd(const op::Conv& op) {
   Product product{.prepared = {.weights = prepared.weights, .is_crossed = prepared.is_crossed},
                   .packed_rows = form.groups() * inputs};
   for (int axis = 0; axis + 1 < a.rank(); ++axis) product.strides.push_back({a.strides[axis], 0, 0});
-  product.strides.back()[1] = lowering_.store.packed_size(product.packed_rows, outputs, prepared.is_crossed);
+  product.strides.back()[1] = lowering_.packed_size(prepared, product.packed_rows, outputs);
   for_each_index(Extents{form.axes[0].groups, form.axes[1].groups}, [&](const Extents& group) {
     const Index offset =
         group[0] * windows[0].dilation * a.strides[channels] + group[1] * windows[1].dilation * a.strides[channels + 1];

@@ -1,120 +1,86 @@
 #include "devices/cpu/cpu.hpp"
 
-#include "devices/cpu/binder.hpp"
+#include <ranges>
+
+#include "devices/cpu/executable.hpp"
 #include "devices/cpu/targets.hpp"
-#include "rewrite/rewrite.hpp"
 
 namespace legato::cpu {
 namespace {
 
-using Choices = std::vector<StateLayout::Choice>;
-
-/// The order of a state's axes that makes a copy between a view of it and `other` a plain one.
-Axes order_like(const StateLayout::Slot& slot, const View& own, const View& other) {
-  Axes order = axis_range(0, static_cast<int>(slot.shape.size()));
-  for (const int axis : other.order()) {
-    const auto is_same = [&](int i) {
-      return slot.shape[i] > 1 && own.extents[axis] > 1 && slot.strides[i] == own.strides[axis];
-    };
-    std::ranges::stable_partition(order, std::not_fn(is_same));
-  }
-  return order;
-}
-
-/// Each state is a ring along the axis that it slides along, and has the order that most copies to and from it would
-/// like.
-Choices choose_layouts(const Schedule& schedule, const StateLayout& layout,
-                       const std::vector<std::optional<int>>& slides) {
-  std::vector<std::map<Axes, Index>> votes(layout.slots.size());
-  const auto vote = [&](const View& own, const View& other, Index weight) {
-    const int state = schedule.buffer(own).state;
-    if (state >= 0 && schedule.buffer(other).state < 0 && other.footprint() > 1 &&
-        other.is_contiguous_along(other.order().back()))
-      votes[state][order_like(layout.slots[state], own, other)] += own.size() * weight;
-  };
-  for (const Task& task : schedule.tasks) {
-    if (task.kind != Task::copy) continue;
-    // A cache is read at every step, but written only once. What it takes to move it has no say.
-    if (task.name != Binder::kStatesTask) vote(task.reads[0], task.writes[0], 2);
-    if (!slides[std::max(schedule.buffer(task.writes[0]).state, 0)]) vote(task.writes[0], task.reads[0], 1);
-  }
-  Choices choices(votes.size());
-  for (std::size_t state = 0; state < votes.size(); ++state) {
-    if (layout.slots[state].bytes >= StateLayout::kSmallestRing) choices[state].ring = slides[state];
-    const auto best = std::ranges::max_element(votes[state], {}, [](const auto& entry) { return entry.second; });
-    if (best != votes[state].end()) choices[state].order = best->first;
-  }
-  return choices;
-}
-
-bool starts_to_grow(const Plan& plan) {
-  const auto is_telling = [](Index now, Index next) { return now == next || next > 1; };
-  return !std::ranges::equal(plan.state->slots, plan.next_state->slots, [&](const auto& now, const auto& next) {
-    return std::ranges::equal(now.shape, next.shape, is_telling);
-  });
-}
-
-class CpuExecutable final : public Executable {
- public:
-  CpuExecutable(Graph graph, bool takes_groups, const Machine& machine, WeightStore& store)
-      : graph_(std::move(graph)), takes_groups_(takes_groups), lowering_(graph_, machine, store) {}
-
-  bool takes_groups() const override { return takes_groups_; }
-
-  std::unique_ptr<Plan> bind(Symbols& symbols, const Regions& regions, Types states) override {
-    const BoundGraph bound(graph_, symbols);
-    auto plan = std::make_unique<Steps>(lowering_.machine.kernels);
-    plan->regions = regions;
-    plan->weight_bytes = lowering_.weight_bytes;
-    plan->outputs = types_for_one_stream(bound, graph_.outputs);
-    std::vector<std::optional<int>> slides;
-    const auto make_schedule = [&] {
-      plan->set_states(states, types_for_one_stream(bound, graph_.next_states), choices_);
-      Binder binder(graph_, bound, lowering_, *plan);
-      slides = binder.slides();
-      return binder.take_schedule();
-    };
-    Schedule schedule = make_schedule();
-    // The first plan chooses the states' layout for all later ones, unless a state is still too short to tell.
-    if (choices_.size() != states.size() && !starts_to_grow(*plan)) {
-      choices_ = choose_layouts(schedule, *plan->next_state, slides);
-      if (StateLayout(states, types_for_one_stream(bound, graph_.next_states), choices_) != *plan->state)
-        schedule = make_schedule();
-    }
-    // Every expression could need a slot, and every store a second one.
-    schedule.fuse_chains([](const Task& first, const Task& second) {
-      return first.expressions.size() + second.expressions.size() <= PointwiseParams::kMaxSlots / 2;
-    });
-    schedule.remove_unread();
-    schedule.forward_writes();
-    plan->encode(std::move(schedule));
-    return plan;
-  }
-
- private:
-  Graph graph_;
-  bool takes_groups_;
-
-  Lowering lowering_;
-  Choices choices_;
-};
-
 class Cpu final : public Device {
  public:
-  Cpu(Target target, std::string_view algorithms) : target_(target), machine_(*target.kernels, algorithms) {}
+  Cpu(std::optional<Target> wanted, std::string algorithms) : wanted_(wanted), algorithms_(std::move(algorithms)) {
+    use(wanted ? *wanted : supported_targets().front());
+  }
+
   std::string description() const override { return fmt::format("cpu ({})", target_.name); }
+  bool wants_vector_rules() const override { return true; }
+  void keep_weights_small() override { machine_->keeps_weights_small = true; }
 
   std::unique_ptr<Executable> lower(Graph graph, const Dim& streams) override {
-    rewrite_for_kernels(graph, joined(fourier_rules(), vector_product_rules()));
-    const bool takes_groups = add_stream_axis(graph, streams);
+    return restore(Draft(std::move(graph)), streams);
+  }
+  std::unique_ptr<Executable> restore(Draft draft, const Dim& streams) override {
+    return std::make_unique<CpuExecutable>(std::move(draft), streams, *machine_, *store_);
+  }
 
-    return std::make_unique<CpuExecutable>(std::move(graph), takes_groups, machine_, store_);
+  /// Nothing of this machine has a say, so the file is the same wherever it is made.
+  void aim_at(std::string_view name) override {
+    const bool is_zen5 = name == "zen5";
+    const auto target = std::ranges::find(all_targets(), is_zen5 ? "avx512" : name, &Target::name);
+    require(target != all_targets().end(), "there is no target '{}'; the targets are zen5, {}", name,
+            comma_list(std::views::transform(all_targets(), &Target::name)));
+    use(*target);
+    if (machine_->algorithms != Machine::eager) machine_->own_cache = target->name == "avx512" ? 1 << 20 : 512 << 10;
+    machine_->shared_cache = 32 << 20;
+    machine_->adds_beside_multiplies = is_zen5;
+  }
+
+  Tuning tuning() const override {
+    const Machine& own = *machine_;
+    return {std::string(target_.name),
+            {own.kernels.lanes, own.kernels.panel_width, own.algorithms, own.own_cache, own.shared_cache,
+             own.adds_beside_multiplies, store_->has_crossed()}};
+  }
+
+  bool adopt(const Tuning& tuning) override {
+    enum Number : std::uint8_t { lanes, panel_width, algorithms, own_cache, shared_cache, may_cross, has_crossed };
+    const std::vector<Target> targets = wanted_ ? std::vector{*wanted_} : supported_targets();
+    const auto target = std::ranges::find(targets, tuning.target, &Target::name);
+    const Extents& numbers = tuning.numbers;
+    if (target == targets.end() || numbers.size() != has_crossed + 1) return false;
+    const Machine here(*target->kernels, algorithms_);
+    const auto is_cache = [](Index bytes) { return bytes > 0 && bytes <= 1 << 30; };
+    // Without the adders for them, crossed products would take a third longer at every call.
+    const bool would_be_slow =
+        numbers[has_crossed] != 0 && here.algorithms == Machine::fastest && !here.adds_beside_multiplies;
+    if (numbers[lanes] != here.kernels.lanes || numbers[panel_width] != here.kernels.panel_width ||
+        numbers[algorithms] != here.algorithms || !is_cache(numbers[own_cache]) || !is_cache(numbers[shared_cache]) ||
+        would_be_slow)
+      return false;
+    use(*target);
+    machine_->own_cache = numbers[own_cache];
+    machine_->shared_cache = numbers[shared_cache];
+    machine_->adds_beside_multiplies &= numbers[may_cross] != 0;
+    return true;
   }
 
  private:
-  Target target_;
-  Machine machine_;
-  WeightStore store_{*target_.kernels};
+  /// Before anything is lowered.
+  void use(Target target) {
+    const bool keeps_weights_small = machine_ && machine_->keeps_weights_small;
+    target_ = target;
+    machine_ = std::make_unique<Machine>(*target.kernels, algorithms_);
+    machine_->keeps_weights_small = keeps_weights_small;
+    store_ = std::make_unique<WeightStore>(*target.kernels);
+  }
+
+  std::optional<Target> wanted_;
+  std::string algorithms_;
+  Target target_{};
+  std::unique_ptr<Machine> machine_;
+  std::unique_ptr<WeightStore> store_;
 };
 
 }  // namespace

@@ -12,6 +12,7 @@ struct Prepared {
   const float* weights = nullptr;  ///< Packed, if they are constant.
   bool skips_zeros = false;
   bool is_crossed = false;
+  bool is_narrow = false;  ///< They are f16.
   std::optional<WinogradForm> winograd{};
   Index abreast = 1;  ///< The directions of a recurrent layer that share a vector.
   // What a product does to its sums before it stores them.
@@ -27,6 +28,10 @@ struct Lowering {
   /// Takes the weights out of a pruned graph, and computes its other constants.
   Lowering(Graph& graph, const Machine& cpu, WeightStore& store);
 
+  Index packed_size(const Prepared& layer, Index rows, Index columns) const {
+    return store.packed_size(rows, columns, layer.is_crossed, layer.is_narrow);
+  }
+
   const Machine& machine;
   const WeightStore& store;
   Index weight_bytes = 0;
@@ -35,6 +40,11 @@ struct Lowering {
 
  private:
   void pack_weights(Graph& graph, WeightStore& weights);
+  Packing pack_product(const Node& node, Tensor tensor, Prepared& ready, bool has_many_rows,
+                       WeightStore& weights) const;
+  Packing pack_recurrent(const Node& node, const Tensor& tensor, Prepared& ready, WeightStore& weights) const;
+  /// Takes on how a compiled file has them packed, and returns the floats that this needs.
+  Index take_form(const Node& node, const Extents& form, Prepared& ready) const;
 };
 
 }  // namespace legato::cpu

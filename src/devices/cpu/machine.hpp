@@ -22,6 +22,7 @@ struct Machine {
   Algorithms algorithms;
   Index own_cache, shared_cache;  ///< The bytes of the second and third levels.
   bool adds_beside_multiplies;
+  bool keeps_weights_small = false;  ///< Winograd's are up to four times as many, and need f32.
 
   /// Of reading a byte from the shared cache and from main memory, and of starting a step.
   static constexpr double kSharedByte = 1.1, kFarByte = 3.3, kStep = 10'000;

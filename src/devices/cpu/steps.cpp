@@ -71,19 +71,19 @@ void encode_copy(const Task& task, Encoder& encoder) {
                               may_wrap ? static_cast<int>(along - loops.begin()) : -1});
 }
 
-void Steps::encode(Schedule schedule) {
-  const Placement placement = place_buffers(schedule, regions.count());
-  shared_bytes_ = placement.shared_bytes;
+void Steps::encode(Schedule& schedule) {
+  Placement placement = place_buffers(schedule, strand_region());
+  shared_bytes_ = placement.bytes;
   strand_bytes_ = placement.strand_bytes;
-  temporary_offset_ = round_up(strand_bytes_ + (regions.count() + 1) * Index{sizeof(std::byte*)}, kAlignment);
   may_fail = std::ranges::any_of(schedule.tasks, &Task::may_fail);
   Encoder encoder(list_, schedule);
   const FetchPlan fetches(schedule);
   fetches_ = encoder.table(fetches.all());
   Strand strand;
   for (std::size_t number = 0; const Task& task : schedule.tasks) {
-    if (task.strand && task.strand.stage != strand.stage) stages_.emplace_back();
-    if (task.strand && task.strand != strand) stages_.back().push_back({std::ssize(list_.steps), 0});
+    if (task.strand && task.strand.stage != strand.stage)
+      stages_.push_back({placement.stage_starts[task.strand.stage]});
+    if (task.strand && task.strand != strand) stages_.back().strands.push_back({std::ssize(list_.steps), 0});
     strand = task.strand;
 
     encoder.fetches_due = fetches.due_during(number++);
@@ -91,7 +91,7 @@ void Steps::encode(Schedule schedule) {
     else if (task.kind == Task::chain) encode_chain(task, encoder);
     else if (task.kind == Task::turn) encode_turn(task, encoder);
     else task.encode(task, encoder);
-    if (strand) stages_.back().back().end = std::ssize(list_.steps);
+    if (strand) stages_.back().strands.back().end = std::ssize(list_.steps);
 
     // A byte takes about as long as a multiply-add, and handing out a part as long as half of this.
     constexpr Index kWorkPerPart = 50'000;
@@ -101,9 +101,29 @@ void Steps::encode(Schedule schedule) {
                   {task.name, task.work, bytes, is_shared ? (task.work + bytes) / kWorkPerPart : 1});
     work += task.work + bytes;
   }
-  own_bytes_ = temporary_offset_ + list_.temporary_floats * Index{sizeof(float)} + kSlack;
+  lay_out_arena();
+  constants_ = schedule.constants;
+}
+
+void Steps::lay_out_arena() {
+  temporary_offset_ = round_up((file_region() + 1) * Index{sizeof(std::byte*)}, kAlignment);
+  own_bytes_ = temporary_offset_ + round_up(list_.temporary_floats * Index{sizeof(float)}, kAlignment) + kSlack;
   scratch_bytes = shared_bytes_ + own_bytes_;
-  constants_ = std::move(schedule.constants);
+}
+
+std::string_view Steps::kernel_of(std::size_t step) const {
+  static constexpr std::array<std::string_view, static_cast<std::size_t>(KernelId::normalize) + 1> kKernelNames{
+      "copy",         "ring copy", "turn",      "gather",  "pointwise", "product", "crossed product", "winograd in",
+      "winograd out", "depthwise", "recurrent", "fourier", "reduce",    "softmax", "normalize"};
+  const std::uint8_t kernel = list_.steps[step].kernel;
+  return kernel == ReferenceParams::id ? "reference" : kKernelNames.at(kernel);
+}
+
+void Steps::describe(PlanInfo& info) const {
+  for (std::size_t step = 0; step < info.steps.size(); ++step) info.steps[step].kernel = kernel_of(step);
+  info.state_bytes = state->bytes;
+  info.scratch_bytes = scratch_bytes;
+  info.temporary_bytes = list_.temporary_floats * Index{sizeof(float)};
 }
 
 std::vector<std::string> Steps::real_time_obstacles() const {
@@ -124,12 +144,14 @@ void Steps::run_step(std::size_t step, const Memory& memory) const {
          });
 }
 
-Memory Steps::with_own(std::byte* const* bases, std::byte* own) const {
+Memory Steps::with_own(std::byte* const* bases, std::byte* own, std::byte* strands) const {
   Memory memory{
       .regions = bases, .tables = list_.tables.data(), .temporary = reinterpret_cast<float*>(own + temporary_offset_)};
-  if (strand_bytes_ == 0) return memory;
-  auto* table = reinterpret_cast<std::byte**>(own + strand_bytes_);
-  if (table != bases) *std::copy_n(bases, regions.count(), table) = own;
+  if (strand_bytes_ == 0 && !file_) return memory;
+  auto* table = reinterpret_cast<std::byte**>(own);
+  std::copy_n(bases, regions.count(), table);
+  table[strand_region()] = strands;
+  table[file_region()] = file_ ? file_->bytes.get() : nullptr;
   memory.regions = table;
   return memory;
 }
@@ -137,7 +159,7 @@ Memory Steps::with_own(std::byte* const* bases, std::byte* own) const {
 void Steps::run(std::span<std::byte* const> bases, Conditions conditions) const {
   const FlushDenormals flush;
   FetchCursor cursor{fetches_};
-  Memory memory = with_own(bases.data(), bases[Regions::scratch] + shared_bytes_);
+  Memory memory = with_own(bases.data(), bases[Regions::scratch] + shared_bytes_, bases[Regions::scratch]);
   if (conditions.are_states_cold) memory.fetches = &cursor;
   const int threads = conditions.threads == 1 ? 1 : threads_for(work, conditions.threads);
   if (threads > 1 || profile::is_on.load(std::memory_order_relaxed)) return run_in_team(memory, threads);

@@ -21,7 +21,12 @@ namespace N_NEON_WITHOUT_AES {
 extern const Kernels kKernels;
 }
 
-namespace {
+std::span<const Target> all_targets() {
+  static constexpr Kernels kAvx512{16, 64}, kAvx2{8, 16}, kSse2{4, 8}, kNeon{4, 16};
+  static constexpr std::array<Target, 4> kAll{
+      {{"avx512", &kAvx512}, {"avx2", &kAvx2}, {"sse2", &kSse2}, {"neon", &kNeon}}};
+  return kAll;
+}
 
 std::vector<Target> supported_targets() {
 #ifdef __aarch64__
@@ -39,13 +44,11 @@ std::vector<Target> supported_targets() {
 #endif
 }
 
-}  // namespace
-
-Target chosen_target(std::string wanted) {
+std::optional<Target> chosen_target(std::string wanted) {
   const std::vector<Target> targets = supported_targets();
   const std::string_view source = wanted.empty() ? "LEGATO_CPU_TARGET" : "the option 'target'";
   if (const char* usual = std::getenv("LEGATO_CPU_TARGET"); usual != nullptr && wanted.empty()) wanted = usual;
-  if (wanted.empty()) return targets.front();
+  if (wanted.empty()) return {};
   const auto found = std::ranges::find(targets, wanted, &Target::name);
   require(found != targets.end(), "{} is '{}', but this machine has {}", source, wanted, comma_list(cpu_targets()));
   return *found;

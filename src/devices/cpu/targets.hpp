@@ -1,7 +1,9 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "devices/cpu/kernels/params.hpp"
 
@@ -12,7 +14,11 @@ struct Target {
   const Kernels* kernels;
 };
 
-/// The instruction set of this name; with none, the one that LEGATO_CPU_TARGET names, or else the best.
-Target chosen_target(std::string wanted);
+/// The instruction sets that this machine has, best first.
+std::vector<Target> supported_targets();
+/// The one of this name; with none, the one that LEGATO_CPU_TARGET names, if any.
+std::optional<Target> chosen_target(std::string wanted);
+/// Those of any machine. They have the shape of their kernels, but not the kernels.
+std::span<const Target> all_targets();
 
 }  // namespace legato::cpu

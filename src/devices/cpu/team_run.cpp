@@ -8,10 +8,6 @@
 namespace legato::cpu {
 namespace {
 
-constexpr std::array<std::string_view, static_cast<std::size_t>(KernelId::normalize) + 1> kKernelNames{
-    "copy",         "ring copy", "turn",      "gather",  "pointwise", "product", "crossed product", "winograd in",
-    "winograd out", "depthwise", "recurrent", "fourier", "reduce",    "softmax", "normalize"};
-
 /// The most multiply-adds a second that one core does.
 double ceiling_of(const Kernels& kernels) {
   constexpr int kTrials = 40;
@@ -35,11 +31,11 @@ class Steps::TeamRun {
 
   void run() {
     Index next = 0;
-    for (const std::vector<Range>& strands : plan_.stages_) {
+    for (const auto& [start, strands] : plan_.stages_) {
       share_each({next, strands.front().begin});
       // The strands that do not go round are shared step by step, like all else.
       const Index whole = std::ssize(strands) / team_.size() * team_.size();
-      if (whole > 0) hand_out(std::span(strands).first(whole));
+      if (whole > 0) hand_out(std::span(strands).first(whole), start);
       next = whole > 0 ? strands[whole - 1].end : strands.front().begin;
     }
     share_each({next, std::ssize(plan_.list_.steps)});
@@ -64,11 +60,13 @@ class Steps::TeamRun {
     run_step(step_, memory);
   }
 
-  void hand_out(std::span<const Range> strands) {
+  void hand_out(std::span<const Range> strands, Index start) {
     std::atomic<Index> next = 0;
     team_.run(team_.size(), [&](int part) {
       const FlushDenormals flush;
-      const Memory memory = part == 0 ? callers_ : plan_.with_own(callers_.regions, helpers_memory());
+      const Memory memory =
+          part == 0 ? callers_
+                    : plan_.with_own(callers_.regions, helpers_memory(), helpers_memory() + plan_.own_bytes_ - start);
       for (Index i = next++; i < std::ssize(strands); i = next++)
         for (Index step = strands[i].begin; step < strands[i].end; ++step) run_step(step, memory);
     });
@@ -76,18 +74,17 @@ class Steps::TeamRun {
 
   std::byte* helpers_memory() const {
     thread_local AlignedBytes own;
-    own.grow_to(plan_.own_bytes_);
+    own.grow_to(plan_.own_bytes_ + plan_.strand_bytes_);
     return own.data();
   }
 
   void run_step(Index step, const Memory& memory) const {
     if (ceiling_ == 0) return plan_.run_step(step, memory);
     const Note& note = plan_.notes_[step];
-    const std::uint8_t kernel = plan_.list_.steps[step].kernel;
     const auto start = profile::Clock::now();
     plan_.run_step(step, memory);
-    profile::record({note.node, kernel == ReferenceParams::id ? "reference" : kKernelNames.at(kernel), start,
-                     profile::Clock::now(), static_cast<double>(note.multiply_adds) / memory.parts,
+    profile::record({note.node, plan_.kernel_of(step), start, profile::Clock::now(),
+                     static_cast<double>(note.multiply_adds) / memory.parts,
                      static_cast<double>(note.bytes) / memory.parts, ceiling_});
   }
 

@@ -32,12 +32,29 @@ std::vector<double> tap_matrix(const WinogradForm::Axis& axis, Index taps) {
   return matrix;
 }
 
-std::vector<WinogradForm> forms_for(Index height, Index width) {
-  std::vector<WinogradForm> forms;
-  if (height == 3 && width == 3) forms = {{{{{6, 4}, {6, 4}}}}, {{{{4, 2}, {4, 2}}}}};
-  if (width == 3) forms.push_back({{{{1, 1, height}, {6, 4}}}});
-  if (width > 3) forms.push_back({{{{1, 1, height}, {8, 4, (width + 2) / 4}}}});
-  return forms;
+/// Each plane of the result is a sum of the taps' planes, each times a factor.
+LEGATO_VECTORISED void combine_planes(const float* from, Index taps, Index plane,
+                                      const std::vector<std::vector<std::pair<Index, double>>>& terms, float* to) {
+  constexpr Index kRun = 256;
+  constexpr Index kSums = 32;
+  std::vector<double> wide(taps * kRun);
+  for (Index first = 0; first < plane; first += kRun) {
+    const Index count = std::min(kRun, plane - first);
+    for (Index tap = 0; tap < taps; ++tap) std::copy_n(from + tap * plane + first, count, &wide[tap * kRun]);
+    for (Index number = 0; number < std::ssize(terms); ++number) {
+      std::array<float, kRun> rounded;
+      for (Index start = 0; start < count; start += kSums) {
+        std::array<double, kSums> sums{};
+        for (const auto& [tap, factor] : terms[number]) {
+#pragma GCC unroll 32
+          for (Index i = 0; i < kSums; ++i) sums[i] += factor * wide[tap * kRun + start + i];
+        }
+#pragma GCC unroll 32
+        for (Index i = 0; i < kSums; ++i) rounded[start + i] = static_cast<float>(sums[i]);
+      }
+      std::copy_n(rounded.begin(), count, to + number * plane + first);
+    }
+  }
 }
 
 }  // namespace
@@ -51,35 +68,42 @@ Tensor WinogradForm::transformed(const Tensor& weights) const {
   const Index inputs = weights.shape()[1];
   const Index width = weights.shape().back();
   const Index height = weights.size() / (outputs * inputs * width);
-  const Index plane = inputs * outputs;
-  Elements<float> by_tap(Extents{height * width, inputs, outputs});
-  copy_elements(DType::f32, Extents{height * width, inputs, outputs}, weights.data(),
-                Extents{1, height * width, inputs * height * width}, reinterpret_cast<std::byte*>(&by_tap[0]),
-                Extents{plane, outputs, 1});
-
+  const Index taps = height * width;
+  const Tensor by_tap = strided_copy(weights, {taps, inputs, outputs}, {1, taps, inputs * taps});
   const std::vector<double> down = tap_matrix(axes[0], height);
   const std::vector<double> across = tap_matrix(axes[1], width);
-  Elements<float> result(Extents{points(), groups(), inputs, outputs});
-  std::vector<double> sums(plane);
-  float* next = &result[0];
+  std::vector<std::vector<std::pair<Index, double>>> terms;
   for_each_index(Extents{axes[0].points, axes[1].points, axes[0].groups, axes[1].groups}, [&](const Extents& at) {
-    std::ranges::fill(sums, 0);
-    for (Index tap = 0; tap < height * width; ++tap) {
+    auto& own = terms.emplace_back();
+    for (Index tap = 0; tap < taps; ++tap) {
       const double factor = down[(at[0] * axes[0].groups + at[2]) * height + tap / width] *
                             across[(at[1] * axes[1].groups + at[3]) * width + tap % width];
-      const float* own = &by_tap[tap * plane];
-      for (Index i = 0; factor != 0 && i < plane; ++i) sums[i] += factor * own[i];
+      if (factor != 0) own.emplace_back(tap, factor);
     }
-    next = std::ranges::transform(sums, next, [](double sum) { return static_cast<float>(sum); }).out;
   });
-  return result.tensor();
+  Tensor result = uninitialised(DType::f32, {points(), groups(), inputs, outputs});
+  combine_planes(by_tap.as<float>().data(), taps, inputs * outputs, terms, result.as<float>().data());
+  return result;
+}
+
+std::vector<WinogradForm> winograd_forms(const Node& node) {
+  const auto* conv = op_as<op::Conv>(node.op);
+  if (!conv || conv->groups > 1 || conv->windows.size() > 2) return {};
+  const auto [down, across] = two_windows(*conv);
+  if (down.stride > 1 || across.stride > 1) return {};
+
+  std::vector<WinogradForm> forms;
+  if (down.size == 3 && across.size == 3) forms = {{{{{6, 4}, {6, 4}}}}, {{{{4, 2}, {4, 2}}}}};
+  if (across.size == 3) forms.push_back({{{{1, 1, down.size}, {6, 4}}}});
+  if (across.size > 3) forms.push_back({{{{1, 1, down.size}, {8, 4, (across.size + 2) / 4}}}});
+  return forms;
 }
 
 std::optional<WinogradForm> choose_winograd_form(const Machine& machine, const Node& node, Index all_weights) {
+  const std::vector<WinogradForm> forms = winograd_forms(node);
+  if (machine.algorithms == Machine::plain || machine.keeps_weights_small || forms.empty()) return {};
   const auto* conv = op_as<op::Conv>(node.op);
-  if (machine.algorithms == Machine::plain || !conv || conv->groups > 1 || conv->windows.size() > 2) return {};
   const std::array windows = two_windows(*conv);
-  if (windows[0].stride > 1 || windows[1].stride > 1) return {};
   const Index outputs = node.inputs[1]->dim(0).value();
   const Index inputs = node.inputs[1]->dim(1).value();
 
@@ -101,7 +125,7 @@ std::optional<WinogradForm> choose_winograd_form(const Machine& machine, const N
   double lowest = machine.algorithms == Machine::eager
                       ? INFINITY
                       : 0.9 * cost_of_products(1, counts[0] * counts[1], windows[0].size * windows[1].size * inputs);
-  for (const WinogradForm& form : forms_for(windows[0].size, windows[1].size)) {
+  for (const WinogradForm& form : forms) {
     constexpr double kPerElement = 8;
     constexpr double kPerPoint = 100;
     Index tiles = 1;

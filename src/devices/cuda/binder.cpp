@@ -65,7 +65,7 @@ void Binder::encode() {
   for (Task& task : schedule_.tasks) task.may_fail = task.may_fail || chains_.may_fail(task);
   schedule_.forward_writes();
   steps_.may_fail = std::ranges::any_of(schedule_.tasks, &Task::may_fail);
-  steps_.arena_bytes = place_buffers(schedule_, Regions::scratch).shared_bytes;
+  steps_.arena_bytes = place_buffers(schedule_, Regions::scratch).bytes;
 
   steps_.input_bytes.resize(plan_.regions.inputs);
   Index largest = 1;

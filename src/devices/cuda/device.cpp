@@ -3,6 +3,7 @@
 #include <legato/legato.hpp>
 
 #include "devices/cuda/binder.hpp"
+#include "plan/stream_axis.hpp"
 #include "rewrite/rewrite.hpp"
 
 namespace legato::cuda {

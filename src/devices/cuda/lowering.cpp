@@ -1,5 +1,5 @@
 #include "devices/cuda/binder.hpp"
-#include "rewrite/patterns.hpp"
+#include "graph/patterns.hpp"
 
 namespace legato::cuda {
 namespace {

@@ -9,6 +9,7 @@ namespace legato::op {
 /// the numbers of up to `limit` kept boxes, followed by -1s: [..., lists, limit].
 struct NonMaxSuppression {
   static constexpr std::string_view name = "non_max_suppression";
+  static constexpr std::size_t arity = 3;
   enum Inputs : std::uint8_t {
     boxes,       ///< [..., N, 4]: two opposite corners.
     candidates,  ///< [..., lists, N]: numbers of boxes, best first. Negative ones are skipped.
@@ -19,11 +20,13 @@ struct NonMaxSuppression {
   Type infer(Types inputs) const;
   static Tensor evaluate(Tensors inputs, const Extents& shape);
   void dims(auto&& visit) { visit(limit); }
+  auto fields() { return std::tie(limit); }
 };
 
 /// Divides each box of an image into bins, and pools each bin: [..., R, C, height, width].
 struct RoiPool {
   static constexpr std::string_view name = "roi_pool";
+  static constexpr std::size_t arity = 3;
   enum Inputs : std::uint8_t {
     images,  ///< [..., N, C, H, W]
     boxes,   ///< [..., R, 4]: left, top, width and height, in pixels.
@@ -40,6 +43,7 @@ struct RoiPool {
 
   Type infer(Types inputs) const;
   Tensor evaluate(Tensors inputs, const Extents& shape) const;
+  auto fields() { return std::tie(kind, height, width, samples); }
 };
 
 }  // namespace legato::op

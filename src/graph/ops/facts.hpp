@@ -3,9 +3,11 @@
 //   name                      for messages
 //   infer(types)              the output type (or types); throws if the inputs do not fit
 //   evaluate(tensors, shape)  the plain reference result, which may be of a wider element type
+//   fields()                  its attributes, as compiled files hold them
 //
 // and, where they apply:
 //
+//   arity                     the number of its inputs, if that is not 1
 //   dims(visit)               its symbolic attributes
 //   reach(types, input, axis) which part of an input one position along an output axis needs
 //   add_stream_axis(n)        adapts it to a new leading axis on its inputs and outputs
@@ -16,6 +18,7 @@
 #pragma once
 
 #include <span>
+#include <tuple>
 
 #include "graph/type.hpp"
 
@@ -23,6 +26,9 @@ namespace legato {
 
 using Types = std::span<const Type>;
 using Tensors = std::span<const Tensor>;
+
+/// The arity of an operator that checks the number of its inputs itself.
+constexpr std::size_t kAnyArity = SIZE_MAX;
 
 struct Reach {
   enum Kind : std::uint8_t {

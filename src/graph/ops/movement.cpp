@@ -81,8 +81,8 @@ Type Gather::infer(Types inputs) const {
   const Type& indices = inputs[1];
   require_axis(data, axis);
   require(is_integer(indices.dtype), "the indices are {}, not integers", indices);
-  Shape shape = part(data.shape, 0, batch);
-  require(batch <= axis && batch <= indices.rank() && unify(shape, part(indices.shape, 0, batch)),
+  Shape shape = part(data.shape, 0, std::clamp(batch, 0, axis));
+  require(batch >= 0 && batch <= axis && batch <= indices.rank() && unify(shape, part(indices.shape, 0, batch)),
           "the first {} axes of {} and {} differ", batch, data, indices);
   shape = joined(shape, part(data.shape, batch, axis));
   shape = joined(shape, part(indices.shape, batch, indices.rank()));
@@ -108,7 +108,8 @@ Type ScatterND::infer(Types inputs) const {
   const Type& data = inputs[0];
   const Type& indices = inputs[1];
   require_same_dtype(data, inputs[2]);
-  require(is_integer(indices.dtype) && indices.rank() > batch && batch + indices.shape.back().value() <= data.rank(),
+  require(is_integer(indices.dtype) && batch >= 0 && indices.rank() > batch && indices.shape.back().value() >= 0 &&
+              batch + indices.shape.back().value() <= data.rank(),
           "{} cannot index {}", indices, data);
   Shape leading = part(data.shape, 0, batch);
   Shape updates = joined(part(indices.shape, 0, indices.rank() - 1),

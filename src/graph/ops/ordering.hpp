@@ -18,6 +18,7 @@ struct TopK {
   Reach reach(Types, std::size_t, int along) const { return along == axis ? Reach{} : Reach{Reach::point, along}; }
   void dims(auto&& visit) { visit(count); }
   void add_stream_axis(const Dim&) { ++axis; }
+  auto fields() { return std::tie(axis, count, largest); }
 };
 
 /// For each row of [..., N, M], how many distinct rows come before it in dictionary order: [..., N].
@@ -26,6 +27,7 @@ struct DenseRank {
 
   static Type infer(Types inputs);
   static Tensor evaluate(Tensors inputs, const Extents& shape);
+  static auto fields() { return std::tie(); }
 };
 
 }  // namespace legato::op

@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "graph/allocation.hpp"
 #include "graph/elements.hpp"
 #include "graph/ops/arithmetic.hpp"
 
@@ -29,6 +30,13 @@ Type Binary::infer(Types inputs) const {
 }
 
 Tensor Binary::evaluate(Tensors inputs, const Extents& shape) const {
+  // Scaling weights is most of constant folding, and one product in f32 is rounded just as well.
+  if (kind == mul && inputs[0].dtype() == DType::f32) {
+    const std::array operands{broadcast_to(inputs[0], shape), broadcast_to(inputs[1], shape)};
+    Tensor y = uninitialised(DType::f32, shape);
+    std::ranges::transform(operands[0].as<float>(), operands[1].as<float>(), y.as<float>().begin(), std::multiplies());
+    return y;
+  }
   return in_wide_type(inputs[0].dtype(), [&]<class T>(T) {
     const Elements<T> a(broadcast_to(inputs[0], shape));
     const Elements<T> b(broadcast_to(inputs[1], shape));

@@ -19,13 +19,15 @@ struct Unary : Pointwise {
   // clang-format on
   Kind kind;
 
-  explicit Unary(Kind which) : kind(which) {}
+  explicit Unary(Kind which = neg) : kind(which) {}
   Type infer(Types inputs) const;
   Tensor evaluate(Tensors inputs, const Extents& shape) const;
+  auto fields() { return std::tie(kind); }
 };
 
 struct Binary : Pointwise {
   static constexpr std::string_view name = "binary";
+  static constexpr std::size_t arity = 2;
   // clang-format off
   enum Kind : std::uint8_t {
     add, sub, mul,
@@ -42,29 +44,33 @@ struct Binary : Pointwise {
   // clang-format on
   Kind kind;
 
-  explicit Binary(Kind which) : kind(which) {}
+  explicit Binary(Kind which = add) : kind(which) {}
   bool is_bitwise() const { return kind >= bit_and && kind <= shift_right; }
   bool divides() const { return kind == div || kind == remainder; }
   bool compares() const { return kind >= equal; }
   Type infer(Types inputs) const;
   Tensor evaluate(Tensors inputs, const Extents& shape) const;
+  auto fields() { return std::tie(kind); }
 };
 
 /// condition ? a : b
 struct Select : Pointwise {
   static constexpr std::string_view name = "select";
+  static constexpr std::size_t arity = 3;
 
   static Type infer(Types inputs);
   static Tensor evaluate(Tensors inputs, const Extents& shape);
+  static auto fields() { return std::tie(); }
 };
 
 struct Cast : Pointwise {
   static constexpr std::string_view name = "cast";
   DType to;
 
-  explicit Cast(DType dtype) : to(dtype) {}
+  explicit Cast(DType dtype = DType::f32) : to(dtype) {}
   Type infer(Types inputs) const { return {to, inputs[0].shape}; }
   Tensor evaluate(Tensors inputs, const Extents&) const { return inputs[0].cast(to); }
+  auto fields() { return std::tie(to); }
 };
 
 /// The same bytes as another type of the same size.
@@ -72,11 +78,12 @@ struct BitCast : Pointwise {
   static constexpr std::string_view name = "bit_cast";
   DType to;
 
-  explicit BitCast(DType dtype) : to(dtype) {}
+  explicit BitCast(DType dtype = DType::f32) : to(dtype) {}
   Type infer(Types inputs) const;
   Tensor evaluate(Tensors inputs, const Extents& shape) const {
     return Tensor(TensorView(to, shape, inputs[0].data()));
   }
+  auto fields() { return std::tie(to); }
 };
 
 }  // namespace legato::op

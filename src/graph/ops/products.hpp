@@ -8,10 +8,12 @@ namespace legato::op {
 /// [..., M, K] x [..., K, N]; the leading axes broadcast.
 struct MatMul {
   static constexpr std::string_view name = "mat_mul";
+  static constexpr std::size_t arity = 2;
 
   static Type infer(Types inputs);
   static Tensor evaluate(Tensors inputs, const Extents& shape);
   static Reach reach(Types inputs, std::size_t input, int axis);
+  static auto fields() { return std::tie(); }
 };
 
 /// The determinants of [..., M, M], as [...].
@@ -21,6 +23,7 @@ struct Det {
   static Type infer(Types inputs);
   static Tensor evaluate(Tensors inputs, const Extents& shape);
   static Reach reach(Types, std::size_t, int axis) { return {Reach::point, axis}; }
+  static auto fields() { return std::tie(); }
 };
 
 /// Along one axis, tap t of output i sits at input position i * stride + t * dilation - before.
@@ -32,6 +35,7 @@ struct Window {
   Dim count;  ///< The output's length.
 
   Index span() const { return (size - 1) * dilation + 1; }
+  auto fields() { return std::tie(size, stride, dilation, before, count); }
 };
 
 /// An operator with a window along each of its last axes. Channels come just before those.
@@ -58,20 +62,24 @@ struct Windowed {
 /// (x [..., C, spatial...], weights [O, C / groups, taps...])
 struct Conv : Windowed {
   static constexpr std::string_view name = "conv";
+  static constexpr std::size_t arity = 2;
   Index groups = 1;
 
   Type infer(Types inputs) const;
   Tensor evaluate(Tensors inputs, const Extents& shape) const;
   Reach reach(Types inputs, std::size_t input, int axis) const;
+  auto fields() { return std::tie(windows, groups); }
 };
 
 /// (x [..., C, spatial...], weights [C, O / groups, taps...]). Its windows run over the output.
 struct ConvTranspose : Windowed {
   static constexpr std::string_view name = "conv_transpose";
+  static constexpr std::size_t arity = 2;
   Index groups = 1;
 
   Type infer(Types inputs) const;
   Tensor evaluate(Tensors inputs, const Extents& shape) const;
+  auto fields() { return std::tie(windows, groups); }
 };
 
 /// Padding takes no part in the sum or the maximum.
@@ -83,6 +91,7 @@ struct Pool : Windowed {
   Type infer(Types inputs) const;
   Tensor evaluate(Tensors inputs, const Extents& shape) const;
   Reach reach(Types inputs, std::size_t input, int axis) const;
+  auto fields() { return std::tie(windows, kind); }
 };
 
 /// The Fourier transform, unscaled, of [..., N, 1] real or [..., N, 2] complex numbers: its first
@@ -98,6 +107,7 @@ struct Dft {
     return axis < inputs[0].rank() - 2 ? Reach{Reach::point, axis} : Reach{};
   }
   void dims(auto&& visit) { visit(bins); }
+  auto fields() { return std::tie(bins, inverse); }
 };
 
 }  // namespace legato::op

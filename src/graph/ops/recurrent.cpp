@@ -54,6 +54,8 @@ struct CellRun {
 }  // namespace
 
 std::vector<Type> Recurrent::infer(Types inputs) const {
+  require(!directions.empty() && inputs.size() == memory + (cell == lstm ? 1U : 0U) + (has_lengths ? 1U : 0U),
+          "a layer of {} directions cannot have {} inputs", directions.size(), inputs.size());
   const Type& x = inputs[projected];
   require_float(x);
   require(x.rank() >= 3 && inputs[weights].rank() == 3 && inputs[extras].rank() == 2,

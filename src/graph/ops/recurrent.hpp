@@ -9,6 +9,7 @@ namespace legato::op {
 /// reset, candidate for a GRU; input, output, forget, candidate for an LSTM.
 struct Recurrent {
   static constexpr std::string_view name = "recurrent";
+  static constexpr std::size_t arity = kAnyArity;
   enum Cell : std::uint8_t { rnn, gru, lstm };
   enum Inputs : std::uint8_t {
     projected,  ///< [..., T, D, gates * H]: the input's share of each gate, with the biases.
@@ -37,6 +38,7 @@ struct Recurrent {
     float alpha = 0, beta = 0;
 
     bool operator==(const Activation&) const = default;
+    auto fields() { return std::tie(kind, alpha, beta); }
   };
   struct Direction {
     bool reverse = false;
@@ -45,6 +47,7 @@ struct Recurrent {
     bool acts_like(const Direction& other) const {
       return gate == other.gate && candidate == other.candidate && output == other.output;
     }
+    auto fields() { return std::tie(reverse, gate, candidate, output); }
   };
 
   Cell cell = lstm;
@@ -58,6 +61,7 @@ struct Recurrent {
   std::vector<Type> infer(Types inputs) const;
   std::vector<Tensor> evaluate(Tensors inputs, const Extents& shape) const;
   static bool is_parameter(std::size_t input) { return input == weights || input == extras; }
+  auto fields() { return std::tie(cell, directions, reset_after_product, coupled_gates, has_lengths, clip); }
 };
 
 }  // namespace legato::op

@@ -28,6 +28,7 @@ struct Reduce : AlongAxes {
 
   Type infer(Types inputs) const { return reduced_type(inputs[0]); }
   Tensor evaluate(Tensors inputs, const Extents& shape) const;
+  auto fields() { return std::tie(first, last, kind); }
 };
 
 /// The position of the largest or smallest element.
@@ -38,6 +39,7 @@ struct ArgReduce : AlongAxes {
 
   Type infer(Types inputs) const { return {DType::i64, reduced_type(inputs[0]).shape}; }
   Tensor evaluate(Tensors inputs, const Extents& shape) const;
+  auto fields() { return std::tie(first, last, largest, last_of_ties); }
 };
 
 struct CumSum : AlongAxes {
@@ -47,6 +49,7 @@ struct CumSum : AlongAxes {
 
   Type infer(Types inputs) const;
   Tensor evaluate(Tensors inputs, const Extents& shape) const;
+  auto fields() { return std::tie(first, last, kind); }
 };
 
 struct Softmax : AlongAxes {
@@ -55,6 +58,7 @@ struct Softmax : AlongAxes {
 
   Type infer(Types inputs) const;
   Tensor evaluate(Tensors inputs, const Extents& shape) const;
+  auto fields() { return std::tie(first, last, log); }
 };
 
 /// x / sqrt(mean(x * x) + epsilon), after taking away the mean if `centered`.
@@ -65,6 +69,7 @@ struct Normalize : AlongAxes {
 
   Type infer(Types inputs) const;
   Tensor evaluate(Tensors inputs, const Extents& shape) const;
+  auto fields() { return std::tie(first, last, epsilon, centered); }
 };
 
 }  // namespace legato::op

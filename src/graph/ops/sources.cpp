@@ -1,10 +1,16 @@
 #include "graph/ops/sources.hpp"
 
 #include <cmath>
+#include <random>
 
 #include "graph/elements.hpp"
 
 namespace legato::op {
+
+Random::Random(Type drawn, std::optional<std::uint64_t> first)
+    : type(std::move(drawn)),
+      seed(first),
+      state(std::make_shared<std::atomic<std::uint64_t>>(first ? *first : std::mt19937_64(std::random_device()())())) {}
 
 Type Random::infer(Types) const {
   require(type.dtype == DType::f32 || type.dtype == DType::f64, "cannot draw numbers of type {}", type.dtype);

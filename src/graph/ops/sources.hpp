@@ -7,11 +7,25 @@
 
 #include "graph/ops/facts.hpp"
 
+namespace legato {
+class Builder;
+struct Value;
+
+/// What a device made of a layer's weights. A compiled file keeps it, and with it the only copy of them if it can.
+struct Packing {
+  Tensor block;
+  Extents form;  ///< In the device's own terms. Empty until it has packed them.
+  /// Builds the weights from the block, in any shape. Null if they cannot be had back.
+  std::function<Value*(Builder&)> unpack;
+};
+}  // namespace legato
+
 namespace legato::op {
 
 /// One of the caller's inputs, or a state as the last step left it.
 struct Input {
   static constexpr std::string_view name = "input";
+  static constexpr std::size_t arity = 0;
   Type type;
   bool is_state = false;
   int index = 0;
@@ -22,21 +36,27 @@ struct Input {
   [[noreturn]] static Tensor evaluate(Tensors, const Extents&) { fail("an input has no value yet"); }
   void dims(auto&& visit) { std::ranges::for_each(type.shape, visit); }
   void add_stream_axis(const Dim& n) { type.shape.insert(type.shape.begin(), n); }
+  auto fields() { return std::tie(type, is_state, index, first_value_symbol); }
+  bool operator==(const Input&) const = default;
 };
 
 struct Constant {
   static constexpr std::string_view name = "constant";
+  static constexpr std::size_t arity = 0;
   Tensor tensor;
 
   Type infer(Types) const { return type_of(tensor); }
   Tensor evaluate(Tensors, const Extents&) const { return tensor; }
+  auto fields() { return std::tie(tensor); }
 };
 
 /// A constant that may lie elsewhere until it is asked for, such as in the model's file.
 struct Stored {
   static constexpr std::string_view name = "stored";
+  static constexpr std::size_t arity = 0;
   Type type;
-  std::function<Tensor()> read;  ///< Null once a device has taken the elements.
+  std::function<Tensor()> read;      ///< Null once a device has taken the elements.
+  std::shared_ptr<Packing> packing;  ///< Only on the way to or from a compiled file.
 
   Stored() = default;
   Stored(Type of_elements, std::function<Tensor()> reader) : type(std::move(of_elements)), read(std::move(reader)) {}
@@ -49,17 +69,20 @@ struct Stored {
 /// A small tensor of sizes.
 struct Dims {
   static constexpr std::string_view name = "dims";
+  static constexpr std::size_t arity = 0;
   Type type;
   std::vector<Dim> values;
 
   Type infer(Types) const { return type; }
   Tensor evaluate(Tensors, const Extents& shape) const { return Tensor::of(Type{.shape = values}.extents(), shape); }
   void dims(auto&& visit) { std::ranges::for_each(values, visit); }
+  auto fields() { return std::tie(type, values); }
 };
 
 /// 0, 1, 2, ...
 struct Iota {
   static constexpr std::string_view name = "iota";
+  static constexpr std::size_t arity = 0;
   Dim count;
 
   Type infer(Types) const { return {DType::i64, {count}}; }
@@ -69,20 +92,25 @@ struct Iota {
     return result;
   }
   void dims(auto&& visit) { visit(count); }
+  auto fields() { return std::tie(count); }
 };
 
 /// Numbers drawn evenly from [0, 1), fresh on each run, so it is never folded.
 struct Random {
   static constexpr std::string_view name = "random";
+  static constexpr std::size_t arity = 0;
   Type type;
+  std::optional<std::uint64_t> seed;                  ///< With none, each program draws other numbers.
   std::shared_ptr<std::atomic<std::uint64_t>> state;  ///< All plans, streams and threads draw from one sequence.
 
-  Random(Type drawn, std::uint64_t seed)
-      : type(std::move(drawn)), state(std::make_shared<std::atomic<std::uint64_t>>(seed)) {}
+  explicit Random(Type drawn = {}, std::optional<std::uint64_t> first = 0);
+
   Type infer(Types) const;
   Tensor evaluate(Tensors, const Extents& shape) const;
   void dims(auto&& visit) { std::ranges::for_each(type.shape, visit); }
   void add_stream_axis(const Dim& n) { type.shape.insert(type.shape.begin(), n); }
+  auto fields() { return std::tie(type, seed); }
+  void after_reading() { *this = Random(type, seed); }
 };
 
 }  // namespace legato::op

@@ -249,17 +249,22 @@ class Parser {
     return within([&] { return location.string(); },
                   [&] {
                     const std::filesystem::path path = file_->path().parent_path() / location;
-                    if (!external_ || external_->path() != path) external_ = File::open(path);
-                    const Tensor data = external_->read(integer("offset", 0), size);
-                    external_hash_ += hash_bytes({data.data(), data.bytes()});
-                    return external_->constant_at(integer("offset", 0), {layout.dtype, layout.shape, data.data()});
+                    if (!external_ || external_->path() != path)
+                      external_bytes_ = (external_ = File::open(path))->map();
+                    const Index offset = integer("offset", 0);
+                    require(offset >= 0 && size <= external_bytes_.size() - offset, "the file ends after {} bytes",
+                            external_bytes_.size());
+                    const std::span<const std::byte> data(external_bytes_.data() + offset, size);
+                    external_hash_ += hash_bytes(data);
+                    return external_->constant_at(offset, {layout.dtype, layout.shape, data.data()});
                   });
   }
 
   const char* start_;
   const File* file_;
   mutable std::shared_ptr<const File> external_;  // The last one that was needed.
-  mutable std::uint64_t external_hash_ = 0;       // A sum, so that the order of reading does not matter.
+  mutable Tensor external_bytes_;
+  mutable std::uint64_t external_hash_ = 0;  // A sum, so that the order of reading does not matter.
 };
 
 }  // namespace
@@ -289,6 +294,10 @@ ModelProto parse(std::span<const std::byte> bytes, const File* file) {
       const pbf_reader function = field.get_message();
       model.functions[qualified(text_field(function, 10), text_field(function, 1), text_field(function, 13))] =
           parser.function(function);
+    });
+    for_field(message, 14, [&](pbf_reader& field) {
+      const pbf_reader entry = field.get_message();
+      model.metadata[text_field(entry, 1)] = text_field(entry, 2);
     });
     model.fingerprint = hash_bytes(bytes, parser.external_hash());
     return model;

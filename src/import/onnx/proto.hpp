@@ -13,11 +13,13 @@ struct GraphProto;
 /// Inside a function: the value of one of the calling node's attributes.
 struct AttributeReference {
   std::string name;
+  auto fields() { return std::tie(name); }
 };
 
 /// As XML has it. It is read as whichever type the operator asks for.
 struct AttributeText {
   std::string text;
+  auto fields() { return std::tie(text); }
 };
 
 /// Empty for the kinds that no supported operator takes.
@@ -35,6 +37,7 @@ struct NodeProto {
   std::vector<Port> declared{};  ///< What the file says of its outputs, if anything.
 
   const std::string& label() const { return name.empty() && !outputs.empty() ? outputs.front() : name; }
+  auto fields() { return std::tie(name, type, inputs, outputs, attributes, opset, declared); }
 };
 
 struct GraphProto {
@@ -42,12 +45,16 @@ struct GraphProto {
   std::map<std::string, op::Stored, std::less<>> initializers;
   std::vector<Port> inputs, outputs;
   Index opset = 0;  ///< Of the default domain, for a body that came from another model.
+
+  auto fields() { return std::tie(nodes, initializers, inputs, outputs, opset); }
 };
 
 struct FunctionProto {
   GraphProto body;
   Attributes defaults;
   Index opset = 0;
+
+  auto fields() { return std::tie(body, defaults, opset); }
 };
 
 struct ModelProto {
@@ -61,6 +68,10 @@ struct ModelProto {
   std::map<std::string, std::string> aliases{};  ///< Further names of tensors.
   /// What keeps it from being compiled, besides unknown operators. Each is a phrase, such as "unknown precisions: Q78".
   std::vector<std::string> obstacles{};
+  std::map<std::string, std::string> metadata{};
+
+  /// Compiling needs no others.
+  auto fields() { return std::tie(graph, functions, opset, fingerprint, state_count, shows_inner_values); }
 };
 
 /// `file` is null, or the one whose bytes these are.

@@ -1,7 +1,6 @@
 // Distributions, all shaped from evenly drawn numbers.
 #include <bit>
 #include <numbers>
-#include <random>
 
 #include "import/onnx/call.hpp"
 
@@ -13,7 +12,7 @@ using op::Unary;
 /// Numbers from [0, 1), precise enough for a result of the given type.
 Value* draw(Call& n, const Type& type) {
   const auto given = n.find<float>("seed");
-  const std::uint64_t seed = given ? std::bit_cast<std::uint32_t>(*given) : std::mt19937_64(std::random_device()())();
+  const auto seed = given ? std::optional<std::uint64_t>(std::bit_cast<std::uint32_t>(*given)) : std::nullopt;
   return n.make(op::Random({type.dtype == DType::f64 ? DType::f64 : DType::f32, type.shape}, seed));
 }
 

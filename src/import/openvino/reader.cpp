@@ -18,6 +18,16 @@ void require_known_targets(const Draft& draft) {
   }
 }
 
+/// Nested entries get their parents' names in front.
+void add_metadata(Element group, const std::string& prefix, std::map<std::string, std::string>& metadata) {
+  constexpr std::size_t kLongestName = 1024;
+  for (const Element entry : group.children()) {
+    const std::string name = prefix + entry.attribute("name").as_string(entry.name());
+    if (const auto value = entry.attribute("value")) metadata[name] = value.value();
+    else if (name.size() < kLongestName) add_metadata(entry, name + "/", metadata);
+  }
+}
+
 }  // namespace
 
 bool is_xml(std::span<const std::byte> bytes) {
@@ -47,6 +57,7 @@ onnx::ModelProto read(std::span<const std::byte> xml, const ReadWeights& weights
   if (!file.unknown_precisions.empty())
     model.obstacles.push_back("unsupported precisions: " + comma_list(file.unknown_precisions));
   if (file.weights.was_missed()) model.obstacles.emplace_back("its weights were not read");
+  add_metadata(net.child("rt_info"), "", model.metadata);
   model.opset = onnx::kNewestOpset;
   model.fingerprint = file.weights.fingerprint(hash_bytes(xml));
   return model;

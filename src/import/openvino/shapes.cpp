@@ -1,6 +1,5 @@
 // Layers that make tensors, measure them, or change their shapes.
 #include <cmath>
-#include <random>
 
 #include "import/openvino/operands.hpp"
 
@@ -81,8 +80,8 @@ Value* random_uniform(Call& n) {
     const std::string text = n.text(attribute, "0");  // It may be past the range of a signed integer.
     return text == "0" ? 0 : std::hash<std::string>()(std::string(attribute) + text);
   };
-  std::uint64_t seed = seed_part("global_seed") ^ seed_part("op_seed");
-  if (seed == 0) seed = std::mt19937_64(std::random_device()())();
+  std::optional<std::uint64_t> seed = seed_part("global_seed") ^ seed_part("op_seed");
+  if (seed == 0U) seed.reset();
   const DType exact = is_float(dtype) && dtype != DType::f64 ? DType::f32 : DType::f64;
   const auto bound = [&](std::size_t input) { return n.cast(n.reshape(n[input], {}), exact); };
   Value* drawn = n.add(n.mul(n.make(op::Random({exact, n.sizes_of(0)}, seed)), n.sub(bound(2), bound(1))), bound(1));

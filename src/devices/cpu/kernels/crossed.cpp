@@ -178,7 +178,8 @@ void compute_block(const CrossedParams& p, const Memory& memory, const Layout& l
   Row* const rows = block.rows;
   const auto taps = memory[p.taps];
   const Index panel_size = layout.panel_rows * kPanelWidth;
-  float* const room = memory.temporary;
+  float* const widened = memory.temporary;
+  float* const room = widened + (p.is_narrow ? 2 * panel_size : 0);
   for (Index chunk = 0; chunk < layout.chunks; ++chunk) {
     const float* factors = block.b + chunk * layout.chunk_size;
     const Range depth{chunk * 3 * layout.third, HWY_MIN(p.packed_rows, (chunk + 1) * 3 * layout.third)};
@@ -193,25 +194,24 @@ void compute_block(const CrossedParams& p, const Memory& memory, const Layout& l
       ++usual;
     }
 
-    Panel panel{block,
-                p.epilogue,
-                layout.third,
-                layout.pitch,
-                chunk == 0,
-                chunk + 1 == layout.chunks,
-                factors + 3 * layout.pitch + block.columns.begin * layout.panel_rows,
-                block.columns.begin};
+    Panel panel{block,   p.epilogue,         layout.third, layout.pitch, chunk == 0, chunk + 1 == layout.chunks,
+                nullptr, block.columns.begin};
+    const float* b = factors + 3 * layout.pitch + block.columns.begin * layout.panel_rows;
     constexpr Index kBytesPerFetch = 3 * kPanelWidth * sizeof(float) / kFetches;
-    const Index step = HWY_MIN(64, kBytesPerFetch * max_rows(kPanelVectors) / block.count + 1);
-    for (; panel.column < block.columns.end; panel.column += kPanelWidth, panel.b += panel_size) {
+    const Index step = HWY_MIN(64, (kBytesPerFetch >> p.is_narrow) * max_rows(kPanelVectors) / block.count + 1);
+    for (; panel.column < block.columns.end; panel.column += kPanelWidth, b += panel_size) {
       const Index width = HWY_MIN(kPanelWidth, block.columns.end - panel.column);
       const Index vectors = (width + kLanes - 1) / kLanes;
       const bool is_last = panel.column + width == block.columns.end;
       panel.last_lanes = width - (vectors - 1) * kLanes;
       panel.ahead = {
           reinterpret_cast<const char*>(is_last ? factors + layout.chunk_size + block.columns.begin * layout.panel_rows
-                                                : panel.b + panel_size),
+                                                : b + panel_size),
           step};
+      panel.b = p.is_narrow ? widened : b;
+      if (p.is_narrow)
+        widen_weights(b + 2 * vectors * kLanes, 3 * layout.third * vectors * kLanes,
+                      std::copy_n(b, 2 * vectors * kLanes, widened));
       const TileFamily& tiles = kFamilies[vectors - 1];
       for (Index r = 0, taken = 0; r < usual; r += taken) {
         taken = tile_rows(usual - r, tiles.max_rows);
@@ -225,7 +225,7 @@ void compute_block(const CrossedParams& p, const Memory& memory, const Layout& l
 }  // namespace
 
 void run(const CrossedParams& p, const Memory& memory) {
-  const Layout layout(p.packed_rows, (p.columns + kLanes - 1) / kLanes * kLanes);
+  const Layout layout(p.packed_rows, (p.columns + kLanes - 1) / kLanes * kLanes, p.is_narrow != 0);
   for_each_block(p, memory, [&](const Block& block) LEGATO_INLINE { compute_block(p, memory, layout, block); });
 }
 

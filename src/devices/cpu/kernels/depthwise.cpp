@@ -185,10 +185,12 @@ constexpr std::array<StripFunction, 3> kSquare{compute_square_strip<DepthwisePar
 
 StripFunction choose(const DepthwiseParams& p) {
   const bool is_max = p.weights.offset == 0;
+#if HWY_TARGET != HWY_SSE2  // Few machines would gain from so much code.
   if (!is_max && p.down.size == p.across.size && p.down.step == p.across.step && p.down.dilation == 1) {
     if (p.down.size == 3) return (p.down.step == 1 ? kSquare<3, 1> : kSquare<3, 2>)[p.strip];
     if (p.down.size == 5) return (p.down.step == 1 ? kSquare<5, 1> : kSquare<5, 2>)[p.strip];
   }
+#endif
   return kFunctions[(is_max ? 2 : 0) + p.across.step - 1][p.segment][p.strip];
 }
 

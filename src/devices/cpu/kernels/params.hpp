@@ -1,6 +1,7 @@
 // What a step tells its kernel. All of it is plain data, and strides count elements.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
@@ -53,6 +54,7 @@ struct Range {
     return {count * part / parts, count * (part + 1) / parts};
   }
   Index size() const { return end - begin; }
+  auto fields() { return std::tie(begin, end); }
 };
 
 /// The memory of one run, as one thread sees it.
@@ -77,6 +79,11 @@ struct Memory {
   }
 };
 
+// Parameters go into compiled files as they are, so they have no padding, and any bytes are values.
+#pragma GCC diagnostic push
+#pragma GCC diagnostic error "-Wpadded"
+using Flag = Index;
+
 /// No loop has a count of 1, so the limit on a tensor's size also bounds their number.
 constexpr std::size_t kMaxLoops = 40;
 
@@ -93,12 +100,12 @@ struct CopyParams {
 struct RingCopyParams {
   static constexpr KernelId id = KernelId::ring_copy;
   CopyParams copy;
-  int side;  ///< 0 if the ring is the source, and 1 if it is the target.
+  Index side;  ///< 0 if the ring is the source, and 1 if it is the target.
   Address turn;
   Index start, size;  ///< The first element's place in a ring that has not turned, and the ring's.
   /// The loop that may pass the ring's end, counting outer ones, rows and columns. Its passes themselves do not. -1 for
   /// none.
-  int along;
+  Index along;
 };
 
 struct TurnParams {
@@ -137,7 +144,7 @@ struct PointwiseParams {
   static constexpr KernelId id = KernelId::pointwise;
   static constexpr std::size_t kMaxSlots = 128;
 
-  enum Access : std::uint8_t {
+  enum Access : Index {
     direct,    ///< Its blocks are dense where they are.
     staged,    ///< Copied between its place and a dense block.
     repeated,  ///< Staged, and the same for all rows.
@@ -182,7 +189,7 @@ struct Epilogue {
 /// name with the matching rows of B.
 struct ProductParams {
   static constexpr KernelId id = KernelId::product;
-  enum Mode : std::uint8_t {
+  enum Mode : Index {
     dot,        ///< Each element of A scales a row of B.
     depthwise,  ///< A has the same columns as B and C, and needs slack.
     maximum,    ///< Likewise, without B.
@@ -201,11 +208,15 @@ struct ProductParams {
   Index depth;  ///< Of all taps.
   /// B is packed in panels of this many rows; or, if it is 0, is plain with `b_stride` and needs slack.
   Index packed_rows, b_stride;
+  /// A packed B holds f16, and so takes half the floats. From so many rows on, a panel is widened into the temporary
+  /// once, and not by each tile.
+  Flag is_narrow;
+  Index widening_rows;
   Epilogue epilogue;
   static constexpr Index kMostBlockRows = 256;
   Index block_rows;  ///< The most that share one pass over B.
   /// A is likely to hold many zeros and B is finite, so few rows do best to skip those parts of B.
-  bool skips_zeros;
+  Flag skips_zeros;
   static constexpr Index kDeepestSparse = 4096;
   /// Where A is a ring: its start, its turn and its size.
   Address ring_start, turn;
@@ -222,20 +233,27 @@ struct CrossedParams : ProductParams {
 
   /// The depth goes in chunks, each with scales of its own, and a chunk in thirds: the first two are crossed. A chunk
   /// of B is the factors for A's elements, as [3, pitch], and then the panels. A panel is its columns' sums of b0 b1,
-  /// their scales, and its rows as [third, 3].
+  /// their scales, and its rows as [third, 3]. Only those can be narrow.
   struct Layout {
     static constexpr Index kDeepest = 384;
     Index chunks, third, pitch, panel_rows, chunk_size;
 
-    constexpr Layout(Index depth, Index padded_columns)
+    constexpr Layout(Index depth, Index padded_columns, bool is_narrow = false)
         : chunks((depth + kDeepest - 1) / kDeepest),
           third((depth + 3 * chunks - 1) / (3 * chunks)),
           pitch((third + 15) / 16 * 16),
-          panel_rows(2 + 3 * third),
+          panel_rows(2 + (is_narrow ? (3 * third + 1) / 2 : 3 * third)),
           chunk_size(3 * pitch + panel_rows * padded_columns) {}
     /// The distance between A's scaled rows, which is odd in cache lines.
     constexpr Index row_size() const { return 3 * pitch | 16; }
   };
+
+  /// For a widened panel, a gathered row of A, and a block of scaled ones.
+  constexpr Index temporary_floats(Index all_rows, Index panel_width) const {
+    const Layout layout(packed_rows, 0, is_narrow != 0);
+    return (is_narrow ? 2 * layout.panel_rows * panel_width : 0) +
+           (std::min(block_rows, all_rows) + 2) * layout.row_size();
+  }
 };
 
 /// One axis of a convolution in Winograd's form. A tile takes `points` inputs to `step` outputs, all `dilation` apart;
@@ -295,23 +313,23 @@ struct DepthwiseParams {
   Table<Loop<5>> strips;  ///< Strides for (x, y, addend) between batches, and for the numbers of the row and column.
   Axis down, across;
   Index channels;
-  std::uint8_t strip, segment;  ///< Positions in the lists. A row of taps is a whole number of segments.
+  Index strip, segment;  ///< Positions in the lists. A row of taps is a whole number of segments.
   Epilogue epilogue;
 };
 
 /// The steps of a recurrent layer. Strides are for (batch, direction).
 struct RecurrentParams {
   static constexpr KernelId id = KernelId::recurrent;
-  enum Cell : std::uint8_t { rnn, gru_reset_before, gru_reset_after, lstm };
+  enum Cell : Index { rnn, gru_reset_before, gru_reset_after, lstm };
   struct Initial {
     Address address;
     Index batch_stride, direction_stride;
   };
 
   struct Activations {
-    bool hard_gates;  ///< clamp(alpha * x + beta, 0, 1) instead of a sigmoid.
+    Flag hard_gates;  ///< clamp(alpha * x + beta, 0, 1) instead of a sigmoid.
     float alpha, beta;
-    bool relu_candidate, relu_output;  ///< Instead of tanh.
+    Flag relu_candidate, relu_output;  ///< Instead of tanh.
   };
 
   Cell cell;
@@ -323,12 +341,17 @@ struct RecurrentParams {
   Address x;              ///< Dense [batch, steps, directions, gates * size], with slack.
   /// [directions, vectors of size, depth + 1, gates, lanes]. The last row is a GRU candidate's bias.
   Address weights;
+  Flag is_narrow;  ///< The other rows hold f16. Only for a layer of more than one vector.
   Initial hidden, memory;
   Address y;      ///< Dense [batch, steps, directions, size].
   Address carry;  ///< Dense [batch, directions, size]: an LSTM's memory, or a GRU's state after reset.
   /// Null, or each sequence's own number of steps as int32; its last hidden state then goes to `last`.
   Address lengths, last;
 
+  /// The floats that the weights of one vector of units take.
+  static constexpr Index block_size(Index depth, Index gates, Index lanes, bool is_narrow) {
+    return (is_narrow ? depth * lanes / 2 + lanes : (depth + 1) * lanes) * gates;
+  }
   bool is_reversed(Index direction) const { return (reverse >> direction & 1) != 0; }
 };
 
@@ -349,7 +372,7 @@ struct FourierParams {
 /// One of those two is 1. Strides are for (from, to).
 struct ReduceParams {
   static constexpr KernelId id = KernelId::reduce;
-  enum Kind : std::uint8_t { sum, min, max };
+  enum Kind : Index { sum, min, max };
   Kind kind;
   Address from, to;
   Table<Loop<2>> outer;
@@ -368,7 +391,7 @@ struct LineParams {
 struct SoftmaxParams {
   static constexpr KernelId id = KernelId::softmax;
   LineParams lines;
-  bool log;
+  Flag log;
   /// If not 0, each of the rows is so many lines side by side, whose elements are `stride` apart.
   Index columns;
   std::array<Index, 2> stride;
@@ -378,8 +401,10 @@ struct NormalizeParams {
   static constexpr KernelId id = KernelId::normalize;
   LineParams lines;
   float epsilon;
-  bool centered;
+  std::int32_t centered;
 };
+
+#pragma GCC diagnostic pop
 
 using Kernel = void (*)(const std::byte* params, const Memory& memory);
 

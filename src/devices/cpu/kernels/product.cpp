@@ -32,16 +32,18 @@ struct Panel {
   const std::int32_t* kept_ends = nullptr;
   const Memory* fetching;  ///< Null if there is nothing to fetch.
   Ahead ahead;
+  float* temporary;
 
   HWY_INLINE Panel(const ProductParams& params, const Memory& memory)
       : p(params),
         taps(memory[p.taps]),
-        panel_stride(kPanelWidth * HWY_MAX(p.packed_rows, 1)),
+        panel_stride(kPanelWidth * HWY_MAX(p.packed_rows, 1) >> p.is_narrow),
         ring_end(memory.at(p.ring_start) + p.ring_size),
-        fetching(memory.fetches && p.first_fetch < p.end_fetch ? &memory : nullptr) {}
+        fetching(memory.fetches && p.first_fetch < p.end_fetch ? &memory : nullptr),
+        temporary(memory.temporary) {}
 };
 
-template <Mode kMode, int kRows, int kVectors, bool kPairs = false>
+template <Mode kMode, int kRows, int kVectors, bool kNarrow = false, bool kPairs = false>
 void compute_tile(Panel& panel, const Row* rows) {
   const Index column = panel.column;
   const float* a[kRows];
@@ -68,15 +70,17 @@ void compute_tile(Panel& panel, const Row* rows) {
         continue;
       }
       if constexpr (kRows >= 4 && kVectors == kPanelVectors) {
-        tile.multiply_add(a, tap.a_offset, panel.p.depth_stride, b, panel.b_stride, tap.depth, panel.ahead);
+        tile.template multiply_add<kNarrow>(a, tap.a_offset, panel.p.depth_stride, b, panel.b_stride, tap.depth,
+                                            panel.ahead);
         continue;
       }
       if (kRows > kMostSparseRows || kept == nullptr) {
-        tile.multiply_add(a, tap.a_offset, panel.p.depth_stride, b, panel.b_stride, panel.panel_stride, tap.depth);
+        tile.template multiply_add<kNarrow>(a, tap.a_offset, panel.p.depth_stride, b, panel.b_stride,
+                                            panel.panel_stride, tap.depth);
         continue;
       }
       for (const std::int32_t* end = panel.kept_rows + *kept_end++; kept != end; ++kept)
-        tile.multiply_add(a, tap.a_offset + *kept, b + *kept * panel.b_stride, panel.panel_stride);
+        tile.template multiply_add<kNarrow>(a, tap.a_offset + *kept, b + *kept * panel.b_stride, panel.panel_stride);
     } else {
       tile.each([&](V& sum, int r, int v) LEGATO_INLINE {
         const float* row = a[r] + tap.a_offset;
@@ -101,26 +105,29 @@ struct TileFamily {
   std::array<TileFunction, 8> by_rows;
 };
 
-template <Mode kMode, int kVectors, int... kRows>
+template <Mode kMode, bool kNarrow, int kVectors, int... kRows>
 constexpr TileFamily family(std::integer_sequence<int, kRows...>) {
-  return {sizeof...(kRows), {compute_tile<kMode, kRows + 1, kVectors>...}};
+  return {sizeof...(kRows), {compute_tile<kMode, kRows + 1, kVectors, kNarrow>...}};
 }
 
-template <Mode kMode, int... kVectors>
+template <Mode kMode, bool kNarrow = false, int... kVectors>
 constexpr auto families(std::integer_sequence<int, kVectors...>) {
-  return std::array{family<kMode, kVectors + 1>(std::make_integer_sequence<int, max_rows(kMode, kVectors + 1)>())...};
+  return std::array{
+      family<kMode, kNarrow, kVectors + 1>(std::make_integer_sequence<int, max_rows(kMode, kVectors + 1)>())...};
 }
 
 constexpr std::make_integer_sequence<int, kPanelVectors> kWidths;
 constexpr std::array kFamilies{families<ProductParams::dot>(kWidths), families<ProductParams::depthwise>(kWidths),
                                families<ProductParams::maximum>(kWidths), families<ProductParams::ring>(kWidths)};
 
+constexpr auto kNarrowFamilies = families<ProductParams::dot, true>(kWidths);
+
 constexpr int kPairedRows = 8;
 template <int kVectors>
 constexpr TileFunction paired_tile() {
   // A single vector waits for its loads, and not for its multiply-adds.
   if constexpr (kVectors > 1 && max_rows(ProductParams::dot, kVectors) >= kPairedRows)
-    return compute_tile<ProductParams::dot, kPairedRows, kVectors, true>;
+    return compute_tile<ProductParams::dot, kPairedRows, kVectors, false, true>;
   else return nullptr;
 }
 constexpr std::array kPairedTiles{paired_tile<1>(), paired_tile<2>(), paired_tile<3>(), paired_tile<4>()};
@@ -156,7 +163,8 @@ HWY_INLINE void compute_wide_tiles(Panel& panel, const Row* rows) {
   if constexpr (kVectors > kPanelVectors) {
     if (kPanelVectors >= 4 && !panel.kept_rows && panel.p.packed_rows * panel.p.columns >= kLargeWeights) return;
     for (; panel.column + kVectors * kLanes <= panel.block->columns.end; panel.column += kVectors * kLanes) {
-      compute_tile<ProductParams::dot, kRows, kVectors>(panel, rows);
+      (panel.p.is_narrow ? compute_tile<ProductParams::dot, kRows, kVectors, true>
+                         : compute_tile<ProductParams::dot, kRows, kVectors>)(panel, rows);
       panel.b += kVectors / kPanelVectors * panel.panel_stride;
       if (panel.fetching) fetch_states(panel.p, *panel.fetching, kBusySums * panel.p.depth / 2);
     }
@@ -167,24 +175,29 @@ void compute_block(Panel& panel, Index count, const Row* rows) {
   const ProductParams& p = panel.p;
   const Range columns = panel.block->columns;
   panel.b = panel.block->b + columns.begin / kPanelWidth * panel.panel_stride;
-  panel.b_stride = p.packed_rows > 0 ? kPanelWidth : p.b_stride;
+  panel.b_stride = p.packed_rows > 0 ? kPanelWidth >> p.is_narrow : p.b_stride;
   panel.column = columns.begin;
   panel.last_lanes = kLanes;
   if (p.mode == ProductParams::dot && count == 1) compute_wide_tiles<1>(panel, rows);
   if (p.mode == ProductParams::dot && count == 2) compute_wide_tiles<2>(panel, rows);
   constexpr Index kTallTile = max_rows(ProductParams::dot, kPanelVectors);
-  constexpr Index kRowBytes = kPanelWidth * sizeof(float);
-  const Index step = p.packed_rows == 0 ? 0 : count <= kTallTile ? kRowBytes : kRowBytes * kTallTile / count;
+  const Index row_bytes = kPanelWidth * Index{sizeof(float)} >> p.is_narrow;
+  const Index step = p.packed_rows == 0 ? 0 : count <= kTallTile ? row_bytes : row_bytes * kTallTile / count;
 
-  for (; panel.column < columns.end; panel.column += kPanelWidth, panel.b += panel.panel_stride) {
-    panel.ahead = {reinterpret_cast<const char*>(panel.b + panel.panel_stride), step};
+  const bool widens = p.is_narrow && count >= p.widening_rows;
+  const bool is_narrow = p.is_narrow && !widens;
+  for (const float* b = panel.b; panel.column < columns.end; panel.column += kPanelWidth, b += panel.panel_stride) {
+    panel.ahead = {reinterpret_cast<const char*>(b + panel.panel_stride), step};
     const Index width = HWY_MIN(kPanelWidth, columns.end - panel.column);
     const Index vectors = (width + kLanes - 1) / kLanes;
     panel.last_lanes = width - (vectors - 1) * kLanes;
-    if (p.packed_rows > 0) panel.b_stride = vectors * kLanes;
-    const TileFamily& tiles = kFamilies[p.mode][vectors - 1];
-    const TileFunction paired =
-        p.mode == ProductParams::dot && 2 * panel.last_lanes <= kLanes ? kPairedTiles[vectors - 1] : nullptr;
+    if (p.packed_rows > 0) panel.b_stride = vectors * (is_narrow ? kLanes / 2 : kLanes);
+    if (widens) widen_weights(b, p.packed_rows * panel.b_stride, panel.temporary);
+    panel.b = widens ? panel.temporary : b;
+    const TileFamily& tiles = (is_narrow ? kNarrowFamilies : kFamilies[p.mode])[vectors - 1];
+    const TileFunction paired = p.mode == ProductParams::dot && !is_narrow && 2 * panel.last_lanes <= kLanes
+                                    ? kPairedTiles[vectors - 1]
+                                    : nullptr;
     for (Index row = 0; row < count;) {
       const Index taken = tile_rows(count - row, tiles.max_rows);
       (paired && taken == kPairedRows ? paired : tiles.by_rows[taken - 1])(panel, rows + row);

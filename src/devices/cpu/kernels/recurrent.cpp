@@ -10,18 +10,21 @@ namespace {
 constexpr int kMaxRows = kRegisters >= 32 ? 4 : 2;
 
 /// One step of one direction. Each vector of units gets its gates' sums and its new state in one go.
-template <RecurrentParams::Cell kCell>
+template <RecurrentParams::Cell kCell, bool kNarrow>
 struct Step {
   static constexpr int kGates = gate_count(kCell);
+  static constexpr Index kVector = kNarrow ? kLanes / 2 : kLanes;  ///< The floats that one of weights takes.
   Cell<kCell> cell;
   Index size;
   const float* weights;
   Rows<const float> x, hidden, memory;
   Rows<float> y, carry;
 
-  HWY_INLINE const float* weights_for(Index unit) const { return weights + unit * (size + 1) * kGates; }
+  HWY_INLINE const float* weights_for(Index unit) const {
+    return weights + unit / kLanes * RecurrentParams::block_size(size, kGates, kLanes, kNarrow);
+  }
   HWY_INLINE V input(Index row, Index which, Index unit) const { return hn::LoadU(d, x[row] + which * size + unit); }
-  HWY_INLINE V bias(Index unit) const { return hn::LoadU(d, weights_for(unit) + (size * kGates + 2) * kLanes); }
+  HWY_INLINE V bias(Index unit) const { return hn::LoadU(d, weights_for(unit) + size * kGates * kVector + 2 * kLanes); }
   HWY_INLINE V read(const float* state, Index unit) const {
     return size - unit >= kLanes ? hn::LoadU(d, state + unit) : hn::LoadN(d, state + unit, size - unit);
   }
@@ -36,7 +39,8 @@ struct Step {
     });
     const float* rows[kRows];
     for (int r = 0; r < kRows; ++r) rows[r] = state[row + r];
-    tile.multiply_add(rows, 0, 1, weights_for(unit) + first * kLanes, kGates * kLanes, kPanelWidth, size);
+    tile.template multiply_add<kNarrow>(rows, 0, 1, weights_for(unit) + first * kVector, kGates * kVector,
+                                        kPanelVectors * kVector, size);
     return tile;
   }
 
@@ -86,11 +90,12 @@ struct Step {
   }
 };
 
-template <RecurrentParams::Cell kCell>
+template <RecurrentParams::Cell kCell, bool kNarrow>
 void run_in_tiles(const RecurrentParams& p, const Memory& memory) {
   constexpr int kGates = gate_count(kCell);
   const Index width = p.directions * p.size;
-  const Index weights_per_direction = (p.size + kLanes - 1) / kLanes * kLanes * (p.size + 1) * kGates;
+  const Index weights_per_direction =
+      (p.size + kLanes - 1) / kLanes * RecurrentParams::block_size(p.size, kGates, kLanes, kNarrow);
 
   const auto step = [&](Index i, Index direction) LEGATO_INLINE {
     const Index forward = p.is_reversed(direction) ? -1 : 1;
@@ -100,7 +105,7 @@ void run_in_tiles(const RecurrentParams& p, const Memory& memory) {
     const auto initial = [&](const RecurrentParams::Initial& state) {
       return Rows<const float>{memory.at(state.address) + direction * state.direction_stride, state.batch_stride};
     };
-    const Step<kCell> cell{
+    const Step<kCell, kNarrow> cell{
         .cell = {p.activations},
         .size = p.size,
         .weights = memory.at(p.weights) + direction * weights_per_direction,
@@ -122,10 +127,13 @@ void run_in_tiles(const RecurrentParams& p, const Memory& memory) {
       for (Index direction = first; direction < first + together; ++direction) step(i, direction);
 }
 
+template <bool kNarrow>
+constexpr std::array kLayers{
+    run_in_tiles<RecurrentParams::rnn, kNarrow>, run_in_tiles<RecurrentParams::gru_reset_before, kNarrow>,
+    run_in_tiles<RecurrentParams::gru_reset_after, kNarrow>, run_in_tiles<RecurrentParams::lstm, kNarrow>};
+
 void run_layer(const RecurrentParams& p, const Memory& memory) {
-  constexpr std::array kLayers{run_in_tiles<RecurrentParams::rnn>, run_in_tiles<RecurrentParams::gru_reset_before>,
-                               run_in_tiles<RecurrentParams::gru_reset_after>, run_in_tiles<RecurrentParams::lstm>};
-  (p.size <= kLanes ? run_in_registers : kLayers[p.cell])(p, memory);
+  (p.size <= kLanes ? run_in_registers : (p.is_narrow ? kLayers<true> : kLayers<false>)[p.cell])(p, memory);
 }
 
 RecurrentParams with_rows(RecurrentParams p, Range rows) {

@@ -66,6 +66,20 @@ HWY_INLINE void for_each_vector(Index count, const Body& body) {
   if (i < count) body(i, Part{count - i});
 }
 
+/// A vector of packed weights. Narrow ones are finite, which is all that Highway's stand-in for SSE2 can widen.
+template <bool kNarrow>
+HWY_INLINE V load_weights(const float* from) {
+  if constexpr (kNarrow)
+    return hn::PromoteTo(d, hn::LoadU(hn::Rebind<hwy::float16_t, D>(), reinterpret_cast<const hwy::float16_t*>(from)));
+  else return hn::LoadU(d, from);
+}
+
+/// `count` is a multiple of the lanes.
+HWY_INLINE void widen_weights(const float* from, Index count, float* to) {
+  HWY_UNROLL(4)
+  for (Index i = 0; i < count; i += kLanes) hn::Store(load_weights<true>(from + i / 2), d, to + i);
+}
+
 /// Masked stores are slow on some processors, and do not feed the loads that follow them.
 HWY_INLINE void store_first(V value, float* to, Index lanes) {
   if (lanes >= kLanes) hn::StoreU(value, d, to);

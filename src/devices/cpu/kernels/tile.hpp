@@ -52,32 +52,35 @@ struct Tile {
   }
 
   /// Adds a row of B, scaled by `a[row][offset]`.
+  template <bool kNarrow = false>
   HWY_INLINE void multiply_add(const float* const* a, Index offset, const float* b, Index panel_stride) {
     V row[kVectors];
     HWY_UNROLL(8)
-    for (int v = 0; v < kVectors; ++v) row[v] = hn::LoadU(d, b + position(v, panel_stride));
+    for (int v = 0; v < kVectors; ++v) row[v] = load_weights<kNarrow>(b + position<kNarrow>(v, panel_stride));
     each([&](V& sum, int r, int v) LEGATO_INLINE { sum = hn::MulAdd(hn::Set(d, a[r][offset]), row[v], sum); });
   }
 
   /// Adds `depth` rows of B, scaled by the elements from `a[row][offset]` on.
+  template <bool kNarrow = false>
   HWY_INLINE void multiply_add(const float* const* a, Index offset, Index a_stride, const float* b, Index b_stride,
                                Index panel_stride, Index depth) {
     for (; depth > 0; --depth, offset += a_stride, b += b_stride) {
       // A single row waits for its weights. From the third-level cache they came a sixth sooner with this.
       if constexpr (kRows == 1 && kVectors * kLanes >= kLine) {
         HWY_UNROLL(8)
-        for (int v = 0; v < kVectors; v += (kLine + kLanes - 1) / kLanes)
-          hwy::Prefetch(b + position(v, panel_stride) + kAhead);
+        for (int v = 0; v < kVectors; v += HWY_MAX((kNarrow ? 2 : 1) * kLine / kLanes, 1))
+          hwy::Prefetch(b + position<kNarrow>(v, panel_stride) + kAhead);
       }
-      multiply_add(a, offset, b, panel_stride);
+      multiply_add<kNarrow>(a, offset, b, panel_stride);
     }
   }
 
+  template <bool kNarrow>
   HWY_INLINE void multiply_add(const float* const* a, Index offset, Index a_stride, const float* b, Index b_stride,
                                Index depth, Ahead& ahead) {
     for (; depth > 0; --depth, offset += a_stride, b += b_stride) {
       ahead.fetch();
-      multiply_add(a, offset, b, 0);
+      multiply_add<kNarrow>(a, offset, b, 0);
     }
   }
 
@@ -107,8 +110,9 @@ struct Tile {
     }
   }
 
+  template <bool kNarrow = false>
   static constexpr Index position(int vector, Index panel_stride) {
-    return vector / kPanelVectors * panel_stride + vector % kPanelVectors * kLanes;
+    return vector / kPanelVectors * panel_stride + vector % kPanelVectors * (kNarrow ? kLanes / 2 : kLanes);
   }
 };
 

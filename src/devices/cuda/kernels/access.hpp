@@ -124,7 +124,7 @@ struct Place {
 };
 
 LEGATO_PORTABLE Place locate(const Memory& memory, const Operand& operand, int offset, bool is_store = false) {
-  const int region = operand.buffer.region;
+  const Index region = operand.buffer.region;
   int element = operand.first + offset;
   std::byte* base = region == Regions::scratch ? memory.scratch : nullptr;
   bool is_run = true;

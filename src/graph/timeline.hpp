@@ -22,6 +22,7 @@ class Timeline {
       return position == 0 || position < starts_at ? 0 : std::max<Index>(pace(position), 0);
     }
     bool operator==(const Clock&) const = default;
+    auto fields() { return std::tie(pace, starts_at, total); }
   };
 
   /// Frame i on one clock needs `span` frames from i * stride + offset on another. Those are among
@@ -31,6 +32,8 @@ class Timeline {
     Index stride = 1, offset = 0, span = 1;
     bool pads_with_zeros = false;  ///< A history starts as zeros, which can then serve as padding.
     Index history = 0;
+
+    auto fields() { return std::tie(from, to, stride, offset, span, pads_with_zeros, history); }
   };
   /// The part of those frames that a call reads, and how many that it wants before them do not exist.
   struct Stretch {
@@ -67,16 +70,24 @@ class Timeline {
   Index period() const { return period_; }
   bool has_one_clock() const { return clocks_.size() == 1; }
 
+  // For compiled files. One that was read only gives values.
+  Timeline() = default;
+  auto fields() { return std::tie(clocks_, entries_, meetings_, needed_, guards_, first_symbol_, settled_, period_); }
+  void after_reading();
+
  private:
   struct Count {
-    int clock;
+    int clock = 0;
+    auto fields() { return std::tie(clock); }
   };
   struct IsFirst {
-    int clock;
+    int clock = 0;
+    auto fields() { return std::tie(clock); }
   };
   struct Meeting {
-    int first, second;
+    int first = 0, second = 0;
     std::string node;
+    auto fields() { return std::tie(first, second, node); }
   };
 
   Dim new_symbol() { return Dim::axis(first_symbol_ + symbol_count_++, ""); }
@@ -90,7 +101,7 @@ class Timeline {
   std::vector<Meeting> meetings_;
   std::vector<int> needed_;
   std::vector<Assumptions::Guard> guards_;
-  int first_symbol_, symbol_count_ = 0;
+  int first_symbol_ = 0, symbol_count_ = 0;
   Index settled_ = 1, period_ = 1;
 };
 

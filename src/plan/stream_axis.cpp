@@ -1,4 +1,6 @@
-#include "rewrite/rewrite.hpp"
+#include "plan/stream_axis.hpp"
+
+#include "graph/builder.hpp"
 
 namespace legato {
 namespace {

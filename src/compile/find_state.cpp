@@ -1,8 +1,8 @@
-#include "runtime/find_state.hpp"
+#include "compile/find_state.hpp"
 
 #include <regex>
 
-#include "runtime/signature.hpp"
+#include "compile/tracer.hpp"
 
 namespace legato {
 namespace {
@@ -84,24 +84,24 @@ struct Candidate {
   bool is_plausible;
 };
 
-std::vector<Candidate> find_candidates(const Signature& signature) {
-  std::optional<Trace> probed = signature.probe();
+std::vector<Candidate> find_candidates(const Tracer& tracer) {
+  std::optional<Trace> probed = tracer.probe();
   if (!probed) fail("the graph depends on the values of its inputs, so its states cannot be found; list them instead");
   Trace& trace = *probed;
   trace.graph.prune();
   std::vector<std::vector<std::string>> output_stems;
-  for (const Port& output : signature.outputs) output_stems.push_back(stem(output.name));
+  for (const Port& output : tracer.outputs) output_stems.push_back(stem(output.name));
 
   std::vector<Candidate> candidates;
-  for (int i = 0; i < std::ssize(signature.inputs); ++i) {
-    const Port& input = signature.inputs[i];
+  for (int i = 0; i < std::ssize(tracer.inputs); ++i) {
+    const Port& input = tracer.inputs[i];
     const std::vector<Evidence> flow = follow(trace.graph, i);
     const std::vector<std::string> input_stem = stem(input.name);
     const bool says_state = sounds_like_state(input.name);
     const bool is_signal = !says_state && (i == 0 || has_word(input.name, {"length", "lengths", "len", "lens"}));
     const auto outputs_reached =
         std::ranges::count_if(trace.graph.outputs, [&](const Value* y) { return flow[y->id] != Evidence::none; });
-    for (std::size_t k = 0; k < signature.outputs.size(); ++k) {
+    for (std::size_t k = 0; k < tracer.outputs.size(); ++k) {
       const Value& output = *trace.graph.outputs[k];
       if (output.dtype() != input.dtype || !may_fit(input, output.shape())) continue;
       const bool is_named = !input_stem.empty() && input_stem == output_stems[k];
@@ -110,11 +110,9 @@ std::vector<Candidate> find_candidates(const Signature& signature) {
       const bool reaches_others = outputs_reached > (flow[output.id] == Evidence::none ? 0 : 1);
       const bool is_plausible = says_state || evidence == Evidence::recurrent ||
                                 (evidence >= Evidence::carried && reaches_others) ||
-                                (is_named && has_word(signature.outputs[k].name, {"new", "next", "updated"}));
-      candidates.push_back({{input.name, signature.outputs[k].name},
-                            evidence,
-                            is_signal && evidence != Evidence::recurrent,
-                            is_plausible});
+                                (is_named && has_word(tracer.outputs[k].name, {"new", "next", "updated"}));
+      candidates.push_back(
+          {{input.name, tracer.outputs[k].name}, evidence, is_signal && evidence != Evidence::recurrent, is_plausible});
     }
   }
   return candidates;
@@ -125,8 +123,8 @@ bool conflict(const StatePair& a, const StatePair& b) { return a.input == b.inpu
 }  // namespace
 
 std::vector<StatePair> find_state_pairs(const Model& model, const Options& options) {
-  const Signature signature(model.source(), options);
-  std::vector<Candidate> open = find_candidates(signature);
+  const Tracer tracer(model, options);
+  std::vector<Candidate> open = find_candidates(tracer);
   std::vector<StatePair> found;
   for (bool progressed = true; progressed;) {
     const auto is_certain = [&](const Candidate& candidate) {
@@ -144,7 +142,7 @@ std::vector<StatePair> find_state_pairs(const Model& model, const Options& optio
   }
 
   if (std::ranges::all_of(open, &Candidate::is_signal)) {
-    std::ranges::sort(found, {}, [&](const StatePair& pair) { return signature.find_input(pair.input); });
+    std::ranges::sort(found, {}, [&](const StatePair& pair) { return tracer.find_input(pair.input); });
     return found;
   }
   std::vector<std::string> considered;

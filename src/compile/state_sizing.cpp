@@ -1,4 +1,4 @@
-#include "runtime/state_sizing.hpp"
+#include "compile/state_sizing.hpp"
 
 namespace legato {
 namespace {
@@ -44,7 +44,7 @@ void note_growth(const Signature& signature, const Trace& trace, std::vector<Sta
 
 }  // namespace
 
-std::vector<StateSizing> size_states(const Signature& signature, const std::optional<Trace>& usual) {
+std::vector<StateSizing> size_states(const Tracer& signature, const std::optional<Trace>& usual) {
   std::vector<StateSizing> sizings;
   for (std::size_t i = 0; i < signature.states.size(); ++i) sizings.push_back({signature.state_type(i), {}});
   const auto open =

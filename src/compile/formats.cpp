@@ -1,4 +1,4 @@
-#include "runtime/formats.hpp"
+#include "compile/formats.hpp"
 
 namespace legato {
 namespace {

@@ -30,6 +30,15 @@ inline std::optional<int> column_axis(const Value* y) {
   return {};
 }
 
+/// Whether a node is computed during a run, from weights that are its second input.
+inline bool has_weights(const Node& node) {
+  return (op_as<op::MatMul>(node.op) || op_as<op::Conv>(node.op) || op_as<op::Recurrent>(node.op)) &&
+         node.outputs[0].known == Value::at_run && node.inputs[1]->is_constant();
+}
+
+/// Fewer weights than this gain nothing from being kept as f16.
+constexpr Index kFewestHalves = 1024;
+
 /// Whether `constant` holds one number for each column of `product`, or one for all.
 inline bool is_per_column(const Value* constant, const Value* product) {
   const auto axis = column_axis(product);

@@ -1,4 +1,4 @@
-#include "rewrite/timeline.hpp"
+#include "graph/timeline.hpp"
 
 namespace legato {
 
@@ -68,10 +68,7 @@ void Timeline::time_step(Index position, Index frames, Extents& values) const {
   time(position, [&](int clock) { return clocks_[clock].ready(position + frames); }, values);
 }
 
-bool Timeline::is_usual(Symbols& symbols) const {
-  return std::ranges::all_of(guards_,
-                             [&](const auto& guard) { return guard.expression.evaluate(symbols) == guard.value; });
-}
+bool Timeline::is_usual(Symbols& symbols) const { return passes(guards_, symbols); }
 
 void Timeline::time_finish(Index position, Symbols& symbols, Extents& values) const {
   Extents totals;
@@ -90,6 +87,20 @@ void Timeline::time_finish(Index position, Symbols& symbols, Extents& values) co
   time(
       position, [&](int clock) { return std::max(clocks_[clock].ready(position), has_tail ? totals[clock] : 0); },
       values);
+}
+
+void Timeline::after_reading() {
+  Axes named = joined({0}, needed_);
+  for (const Meeting& meeting : meetings_) named.insert(named.end(), {meeting.first, meeting.second});
+  for (const auto& entry : entries_) {
+    const auto* reader = std::get_if<Reader>(&entry);
+    if (reader) named.insert(named.end(), {reader->from, reader->to});
+    else named.push_back(entry.index() == 0 ? std::get<Count>(entry).clock : std::get<IsFirst>(entry).clock);
+    symbol_count_ += reader ? 3 : 1;
+  }
+  for (const int clock : named) require(clock >= 0 && clock < std::ssize(clocks_), "there is no clock {}", clock);
+  require(Pace::checked_period(period_) > 0 && settled_ <= kMaxOpenAxis && first_symbol_ < kMaxSymbols,
+          "the timeline is out of range");
 }
 
 void Timeline::set_symbols(std::span<const Index> values, Symbols& symbols) const {
