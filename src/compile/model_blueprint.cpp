@@ -148,11 +148,14 @@ bool ModelBlueprint::list_routes(const std::function<void(Route)>& visit) const 
     visit(route_of({std::move(step), trace.value().guards}));
     return true;
   }
+  constexpr int kMostAttempts = 512;
+  int routes_left = 32;
   bool is_complete = true;
   const auto take = [&](Tracer::Attempt attempt) {
     if (attempt.error) visit({attempt.guards, attempt.error->what()});
     else if (!attempt.trace) is_complete = false;
     if (!attempt.trace) return true;
+    if (routes_left-- == 0) return false;
     Route route = route_of(std::move(*attempt.trace));
     if (outline.may_stage() && !outline.sizings.empty() && !Routine::is_needed_for(route.draft.graph())) {
       auto guard = attempt.guards.begin();
@@ -161,7 +164,7 @@ bool ModelBlueprint::list_routes(const std::function<void(Route)>& visit) const 
     visit(std::move(route));
     return true;
   };
-  return tracer_.explore({}, take) && is_complete;
+  return tracer_.explore({}, kMostAttempts, take) && is_complete;
 }
 
 }  // namespace legato

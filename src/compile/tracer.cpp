@@ -88,11 +88,10 @@ Trace Tracer::trace(const Assumptions::Answer& answer) const {
   return trace;
 }
 
-bool Tracer::explore(std::vector<bool> answers, const std::function<bool(Attempt)>& visit) const {
+bool Tracer::explore(std::vector<bool> answers, int most_attempts, const std::function<bool(Attempt)>& visit) const {
   struct NeedsCall : std::exception {};
-  constexpr int kMaxAttempts = 32;
   const std::size_t given = answers.size();
-  for (int count = 0; count < kMaxAttempts; ++count) {
+  for (int count = 0; count < most_attempts; ++count) {
     Attempt attempt;
     try {
       attempt.trace = trace([&](const Dim& expression, bool is_condition) {
@@ -124,9 +123,10 @@ std::optional<Trace> Tracer::probe_otherwise(const Trace& trace, std::size_t gua
 }
 
 std::optional<Trace> Tracer::probe_after(std::vector<bool> answers) const {
+  constexpr int kMostAttempts = 32;
   Attempt last;
   std::optional<Error> first_error;
-  explore(std::move(answers), [&](Attempt attempt) {
+  explore(std::move(answers), kMostAttempts, [&](Attempt attempt) {
     last = std::move(attempt);
     if (!first_error) first_error = last.error;
     return last.error.has_value();

@@ -37,7 +37,7 @@ class Tracer : public Signature {
   /// Likewise, but with the opposite answer to one of a trace's guards. Empty if there is none.
   std::optional<Trace> probe_otherwise(const Trace& trace, std::size_t guard) const;
   /// Tries the answers that start with these, while `visit` returns true. Returns whether it got through all.
-  bool explore(std::vector<bool> answers, const std::function<bool(Attempt)>& visit) const;
+  bool explore(std::vector<bool> answers, int most_attempts, const std::function<bool(Attempt)>& visit) const;
 
  private:
   explicit Tracer(SettledModel model) : Signature(model.ports), model_(std::move(model)) {}

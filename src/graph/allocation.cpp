@@ -9,7 +9,11 @@ namespace legato {
 void fetch_pages(std::byte* bytes, Index size) {
   constexpr Index kPage = 4096;
   const auto before = static_cast<Index>(-reinterpret_cast<std::uintptr_t>(bytes) % kPage);
-  if (size >= 16 * kPage) madvise(bytes + before, size - before, MADV_POPULATE_WRITE);
+  if (size < 4 * kPage) return;
+  // Memory that the heap has had before is there already.
+  unsigned char is_resident = 0;
+  mincore(bytes + before + (size - before - 1) / kPage * kPage - kPage, 1, &is_resident);
+  if (is_resident % 2 == 0) madvise(bytes + before, size - before, MADV_POPULATE_WRITE);
 }
 
 std::byte* allocate_bytes(Index size) {

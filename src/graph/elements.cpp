@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "graph/allocation.hpp"
+#include "graph/transpose.hpp"
 
 namespace legato {
 
@@ -61,19 +62,24 @@ void copy_elements(DType dtype, std::span<const Index> extents, const std::byte*
   const auto copy = kBySize.at(std::countr_zero(size_of(dtype)));
   // A transposition reads a few lines at a time, in the source's order, and writes whole cache lines.
   constexpr Index kLines = 16;
-  constexpr Index kFewest = 4096;
+  constexpr Index kFewest = 256;
   const std::size_t last = extents.size() - 1;
   std::array<std::size_t, 2 * kMaxRank> order{};
   std::iota(order.begin(), order.end(), 0);
-  const bool transposes = from_strides[last] >= kLines && last < order.size() && element_count(extents) >= kFewest;
-  if (transposes)
-    std::sort(order.begin(), order.begin() + last,
-              [&](std::size_t a, std::size_t b) { return from_strides[a] > from_strides[b]; });
+  const bool transposes =
+      from_strides[last] > 1 && last > 0 && last < order.size() && element_count(extents) >= kFewest;
+  const auto distance = [&](std::size_t axis) { return extents[axis] == 1 ? INT64_MAX : from_strides[axis]; };
+  if (transposes) std::ranges::sort(order.begin(), order.begin() + last, std::greater(), distance);
+  const std::size_t rows = transposes ? order[last - 1] : last;
+  const bool takes_blocks =
+      transposes && size == 4 && from_strides[rows] == 1 && to_strides[last] == 1 && extents[rows] >= 4;
   for (Index first = 0, count = 0; first < extents[last]; first += count) {
     count = transposes ? std::min(kLines, extents[last] - first) : extents[last];
     const auto copy_from = [&](const auto& self, std::size_t depth, const std::byte* source,
                                std::byte* target) -> void {
       if (depth == last) return copy(count, source, from_strides[last], target, to_strides[last]);
+      if (takes_blocks && depth + 1 == last && count >= 4)
+        return transpose_words(source, from_strides[last], target, to_strides[rows], extents[rows], count);
       const std::size_t axis = transposes ? order[depth] : depth;
       for (Index i = 0; i < extents[axis]; ++i)
         self(self, depth + 1, source + i * from_strides[axis] * size, target + i * to_strides[axis] * size);

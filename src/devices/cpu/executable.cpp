@@ -136,7 +136,13 @@ std::optional<PlanInfo> CpuExecutable::describe(Symbols& symbols, const Regions&
 std::optional<file::Section> CpuExecutable::save(Symbols& symbols, const Regions& regions, Types states,
                                                  file::Heap& heap) {
   const std::unique_ptr<Steps> plan = bind_graph(symbols, regions, states);
-  const std::optional<file::Section> steps = plan->save(store_.blocks(), heap);
+  std::optional<file::Section> steps;
+  try {
+    steps = plan->save(store_.blocks(), heap);
+  } catch (const Error&) {
+    // A plan that cannot be shown to stay in its memory is bound again at each load. Tests should hear of it.
+    if (machine_.algorithms == Machine::eager) throw;
+  }
   if (!steps) return {};
   return file::encode(heap, Cache{takes_groups_, choices_, symbols.reads(), plan->state->types(),
                                   plan->next_state->types(), plan->outputs, *steps});

@@ -21,9 +21,13 @@ Index cache_size(int level, Index usual) {
 bool has_free_adders() {
 #ifdef __x86_64__
   constexpr unsigned kZen5 = 0x1A;
-  std::array<unsigned, 4> id{};
-  return __builtin_cpu_is("amd") && __get_cpuid(1, id.data(), &id[1], &id[2], &id[3]) != 0 &&
-         (id[0] >> 8 & 0xF) + (id[0] >> 20 & 0xFF) >= kZen5;
+  // Asking takes tens of microseconds in a virtual machine.
+  static const bool is_zen5 = [] {
+    std::array<unsigned, 4> id{};
+    return __builtin_cpu_is("amd") && __get_cpuid(1, id.data(), &id[1], &id[2], &id[3]) != 0 &&
+           (id[0] >> 8 & 0xF) + (id[0] >> 20 & 0xFF) >= kZen5;
+  }();
+  return is_zen5;
 #else
   return false;
 #endif

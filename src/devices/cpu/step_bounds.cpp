@@ -9,10 +9,10 @@ namespace {
 constexpr Index kLargest = Index{1} << 44;
 constexpr Index kLongestAxis = Index{1} << 30;
 
-void expect(bool condition, int line = __builtin_LINE()) { require(condition, "a parameter is out of range {}", line); }
+void expect(bool condition) { require(condition, "a parameter is out of range"); }
 
-Index bounded(Index value, Index least, Index most, int line = __builtin_LINE()) {
-  expect(value >= least && value <= most, line);
+Index bounded(Index value, Index least, Index most) {
+  expect(value >= least && value <= most);
   return value;
 }
 

@@ -70,8 +70,8 @@ Value* WeightStore::from_panels(Builder& b, const Tensor& elements, const Panels
 Tensor WeightStore::room_for(Index floats) {
   const Index bytes = round_up(floats * Index{sizeof(float)} + kSlack, kAlignment);
   if (slab_used_ + bytes > slab_size_) {
-    // Pages come as they are touched, so the end of a slab costs little, unless the slab is small and they are huge.
-    const bool is_huge = std::max(bytes, expected_bytes_) >= 2 * kHugePage;
+    // Pages come as they are touched. One huge page comes sooner than a tenth as many bytes in small ones.
+    const bool is_huge = std::max(bytes, expected_bytes_) >= kHugePage / 2;
     const Index size = is_huge ? round_up(std::max(bytes, expected_bytes_) + expected_bytes_, kHugePage)
                                : std::max(bytes, expected_bytes_ + expected_bytes_ / 8 + kSmallestSlab);
     void* start = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);

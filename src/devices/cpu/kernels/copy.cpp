@@ -2,6 +2,7 @@
 #include <cstring>
 
 #include "devices/cpu/kernels/simd.hpp"
+#include "graph/transpose.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace legato::cpu::HWY_NAMESPACE {
@@ -89,27 +90,6 @@ void spread(const float* from, float* to, Loop<2> rows, Index columns) {
   }
 }
 
-/// In blocks of 4 by 4. The last block of a row or column steps back to fit.
-void transpose(const float* from, Index from_stride, float* to, Index to_stride, Index rows, Index columns) {
-  constexpr hn::FixedTag<float, 4> d4;
-  for (Index next_row = 0; next_row < rows; next_row += 4) {
-    const Index r = HWY_MIN(next_row, rows - 4);
-    for (Index next_column = 0; next_column < columns; next_column += 4) {
-      const Index c = HWY_MIN(next_column, columns - 4);
-      const auto line = [&](Index i) LEGATO_INLINE { return hn::LoadU(d4, from + (c + i) * from_stride + r); };
-      const auto low_even = hn::InterleaveLower(d4, line(0), line(2));
-      const auto low_odd = hn::InterleaveLower(d4, line(1), line(3));
-      const auto high_even = hn::InterleaveUpper(d4, line(0), line(2));
-      const auto high_odd = hn::InterleaveUpper(d4, line(1), line(3));
-      float* block = to + r * to_stride + c;
-      hn::StoreU(hn::InterleaveLower(d4, low_even, low_odd), d4, block);
-      hn::StoreU(hn::InterleaveUpper(d4, low_even, low_odd), d4, block + to_stride);
-      hn::StoreU(hn::InterleaveLower(d4, high_even, high_odd), d4, block + 2 * to_stride);
-      hn::StoreU(hn::InterleaveUpper(d4, high_even, high_odd), d4, block + 3 * to_stride);
-    }
-  }
-}
-
 }  // namespace
 
 void copy_block(const float* from, float* to, Loop<2> rows, Loop<2> columns) {
@@ -139,7 +119,7 @@ void copy_block(const float* from, float* to, Loop<2> rows, Loop<2> columns) {
                        [](const float* row, Index, auto) LEGATO_INLINE { return hn::Set(d, *row); });
     if (step == 2 && columns.count >= 4) return copy_even(from, to, rows, columns.count);
     if (rows.stride[0] == 1 && rows.count >= 4 && columns.count >= 4)
-      return transpose(from, step, to, rows.stride[1], rows.count, columns.count);
+      return transpose_words(from, step, to, rows.stride[1], rows.count, columns.count);
   }
   if (columns.count < 8 && rows.count > columns.count) std::swap(rows, columns);
   copy_each<4>(from, to, rows, columns);
