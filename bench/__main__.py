@@ -49,7 +49,7 @@ def main() -> None:
         columns.append(figure_column(SHARE, "{:.0%}"))
     if arguments.batch or arguments.scale:
         columns.append(shape_column(entries))
-    command.run(arguments, entries, _measure, "Microseconds per call, or per token of a decoder.", columns)
+    command.run(arguments, entries, _measure, "Microseconds in f32 per call, or per token of a decoder.", columns)
 
 
 if __name__ == "__main__":

@@ -33,6 +33,7 @@ class Trial:
     calls: list[Arrays]
     expected: Arrays  # joined over `calls`
     kind: str  # of the model, which sets the tolerance
+    tolerance: float | None = None  # in place of that
 
 
 @dataclass(frozen=True)
@@ -75,7 +76,7 @@ def _quieten_and_limit() -> None:
 
 def _check_here(trial: Trial) -> Verdict:
     try:
-        tolerance = SMALL_TOLERANCE if trial.kind in SMALL_KINDS else LARGE_TOLERANCE
+        tolerance = trial.tolerance or (SMALL_TOLERANCE if trial.kind in SMALL_KINDS else LARGE_TOLERANCE)
         return compare(run_joined(trial.load(), trial.calls), trial.expected, tolerance)
     except Exception as refusal:  # each engine raises types of its own
         last_line = (str(refusal).strip() or repr(refusal)).splitlines()[-1]  # OpenVINO's reason follows a trace

@@ -3,6 +3,7 @@
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 import onnx
@@ -25,6 +26,8 @@ class Job:
     calls: list[Arrays]  # without the constants
     expected: Arrays  # joined over `calls`
     algorithms: str = "fastest"  # the option of Legato's cpu device
+    precision: str = "f32"  # Legato's, and OpenVINO's if it is bf16
+    weights: Literal["f32", "f16"] = "f32"  # Legato's
 
     @property
     def input_names(self) -> list[str]:

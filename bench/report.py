@@ -71,7 +71,7 @@ class Report:
 
     def heading(self) -> str:
         lines = [
-            f"{self.cpu}; threads: {self.threads}; f32",
+            f"{self.cpu}; threads: {self.threads}",
             ", ".join(f"{engine} {version}" for engine, version in self.versions.items()),
             self.caption + " The speedup is the fastest peer's time over Legato's." * (SPEEDUP in self.columns),
             "",

@@ -67,6 +67,7 @@ void define_model(nb::module_& m) {
       .def_prop_ro("dtype", [](const Port& port) { return name_of(port.dtype); })
       .def_prop_ro("shape", shape_of)
       .def_ro("time_axis", &Port::time_axis)
+      .def_ro("scale", &Port::scale)
       .def("__repr__", [](const Port& port) { return "<Port '" + port.name + "' " + to_string(port) + ">"; });
 
   nb::class_<NodeInfo>(m, "Node")
@@ -143,6 +144,12 @@ void define_builder(nb::module_& m) {
 }
 
 void define_options(nb::module_& m) {
+  nb::class_<FixedOptions>(m, "FixedOptions")
+      .def_rw("input_scales", &FixedOptions::input_scales)
+      .def_rw("state_ranges", &FixedOptions::state_ranges)
+      .def_rw("weight_bits", &FixedOptions::weight_bits)
+      .def_rw("table_error", &FixedOptions::table_error)
+      .def_rw("table_segments", &FixedOptions::table_segments);
   nb::class_<Options>(m, "Options")
       .def("__init__",
            [](Options* self, const std::string& device, int threads, const std::string& precision,
@@ -160,6 +167,8 @@ void define_options(nb::module_& m) {
                                 device_options,
                                 weights};
            })
+      .def("add_sample", [](Options& options, const Arrays& sample) { options.samples.push_back(tensors_of(sample)); })
+      .def_prop_ro("fixed", [](Options& options) -> FixedOptions& { return options.fixed; })
       .def(
           "add_format",
           [](Options& options, const std::string& name, std::optional<std::string_view> dtype,

@@ -1,4 +1,5 @@
 #include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/function.h>
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
@@ -9,6 +10,7 @@
 #include <nanobind/stl/vector.h>
 
 #include <algorithm>
+#include <legato/quantize.hpp>
 
 #include "gpu_arrays.hpp"
 #include "models.hpp"
@@ -18,9 +20,11 @@ namespace {
 
 using namespace nb::literals;
 
-std::optional<DType> declared_type(std::span<const Port> ports, std::string_view name) {
+std::optional<DType> declared_type(std::span<const Port> ports, std::string_view name, bool is_state = false) {
   const auto found = std::ranges::find(ports, name, &Port::name);
-  return found == ports.end() ? std::nullopt : std::optional(found->dtype);
+  return found == ports.end()
+             ? std::nullopt
+             : std::optional(found->scale && found->dtype == DType::i16 && is_state ? DType::f32 : found->dtype);
 }
 
 /// A program, with its outputs' names ready to be keys.
@@ -28,6 +32,7 @@ struct PyProgram {
   Program program;
   std::vector<nb::str> output_names, final_output_names;
   bool has_time_axis;
+  std::optional<QuantizationReport> report;
 
   explicit PyProgram(Program compiled)
       : program(std::move(compiled)),
@@ -172,6 +177,8 @@ void define_stream(nb::module_& m) {
              return nb::bytes(bytes.data(), bytes.size());
            })
       .def_prop_ro("state", [](nb::handle self) { return nb::module_::import_("legato._states").attr("States")(self); })
+      .def_prop_ro("raw_state",
+                   [](nb::handle self) { return nb::module_::import_("legato._states").attr("States")(self, true); })
       .def(
           "reset",
           [](PyStream& self, std::optional<std::string_view> name) {
@@ -179,10 +186,13 @@ void define_stream(nb::module_& m) {
           },
           "name"_a = nb::none())
       .def("_names", [](const PyStream& self) { return self.stream.states(); })
-      .def("_read", [](const PyStream& self, std::string_view name) { return to_array(self.stream.state(name)); })
+      .def("_read",
+           [](const PyStream& self, std::string_view name, bool is_raw) {
+             return to_array(is_raw ? self.stream.raw_state(name) : self.stream.state(name));
+           })
       .def("_write", [](PyStream& self, std::string_view name, nb::handle value) {
         if (is_on_gpu(value)) return self.stream.set_state(name, GpuArray(value, self.owner->program, name).view());
-        self.stream.set_state(name, Array(value, declared_type(self.owner->program.states(), name), name).view());
+        self.stream.set_state(name, Array(value, declared_type(self.owner->program.states(), name, true), name).view());
       });
 }
 
@@ -222,6 +232,8 @@ void define_program(nb::module_& m) {
       .def_prop_ro("states", [](const PyProgram& self) { return self.program.states(); })
       .def_prop_ro("device", [](const PyProgram& self) { return self.program.device(); })
       .def_prop_ro("final_outputs", [](const PyProgram& self) { return self.program.final_outputs(); })
+      .def_prop_ro("saturations", [](const PyProgram& self) { return self.program.saturations(); })
+      .def_ro("report", &PyProgram::report)
       .def_prop_ro("delay", [](const PyProgram& self) { return self.program.delay(); })
       .def_prop_ro("metadata", [](const PyProgram& self) { return text_by_name(self.program.metadata()); })
       .def(
@@ -270,6 +282,39 @@ void define_program(nb::module_& m) {
             [&] { return bytes ? load_program(memory, options) : load_program(std::get<1>(source), options); }));
       },
       "source"_a, "device"_a.none(), "threads"_a.none(), "device_options"_a);
+}
+
+void define_quantization(nb::module_& m) {
+  using Layer = QuantizationReport::Layer;
+  nb::class_<QuantizationReport> report(m, "Report");
+  nb::class_<Layer>(report, "Layer")
+      .def_ro("name", &Layer::name)
+      .def_ro("precision", &Layer::precision)
+      .def_ro("errors", &Layer::errors)
+      .def_ro("saturations", &Layer::saturations);
+  report.def_ro("layers", &QuantizationReport::layers)
+      .def_ro("error", &QuantizationReport::error)
+      .def_ro("held_out_error", &QuantizationReport::held_out_error)
+      .def_ro("drift", &QuantizationReport::drift)
+      .def_ro("drift_steps", &QuantizationReport::drift_steps)
+      .def("__str__", [](const QuantizationReport& self) { return to_string(self); });
+  m.def("quantize", [](const Model& model, const Options& options, double max_error, const Progress& progress) {
+    const Quantized quantized = unlocked([&] { return quantize(model, options, max_error, progress); });
+    PyProgram program(quantized.program);
+    program.report = quantized.report;
+    return program;
+  });
+  nb::class_<EmbeddedImage>(m, "EmbeddedImage")
+      .def_ro("files", &EmbeddedImage::files)
+      .def_ro("flash_bytes", &EmbeddedImage::flash_bytes)
+      .def_ro("state_bytes", &EmbeddedImage::state_bytes)
+      .def_ro("scratch_bytes", &EmbeddedImage::scratch_bytes);
+  m.def(
+      "export_embedded",
+      [](const PyProgram& self, const std::string& name, const Shapes& shapes) {
+        return export_embedded(self.program, name, shapes);
+      },
+      "program"_a, "name"_a = "model", "shapes"_a = Shapes());
 }
 
 void define_plan(nb::module_& m) {
@@ -348,6 +393,7 @@ NB_MODULE(_core, m) {
   define_models(m);
   define_stream(m);
   define_program(m);
+  define_quantization(m);
   define_plan(m);
   define_profiler(m);
   m.attr("version") = legato::version();

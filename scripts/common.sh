@@ -12,7 +12,7 @@ need() {
   echo "Installing ${missing[*]}"
   local as_root=()
   ((EUID == 0)) || as_root=(sudo)
-  "${as_root[@]}" sh -c "apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -qq ${missing[*]}" >/dev/null ||
+  "${as_root[@]}" sh -c "apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends ${missing[*]}" >/dev/null ||
     { echo "Could not install them. Install ${missing[*]} with your package manager, then run this again." >&2; exit 1; }
 }
 

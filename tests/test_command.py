@@ -549,3 +549,77 @@ def test_stream_along_a_time_axis():
     assert_allclose(outputs["y"], np.convolve(samples, np.full(5, 0.2))[None, None, 3:-1], atol=1e-6)
     assert_array_equal(outputs["last"], samples[None, None, -1:])
     fails("stream total.onnx in.wav --time-axis --chunk 4", "cannot stream")
+
+
+class TestLowPrecision:
+    @pytest.fixture(autouse=True)
+    def layer(self):
+        rng = np.random.default_rng(0)
+        self.weights = rng.uniform(-1, 1, (160, 64)).astype(np.float32)
+        self.calls = rng.uniform(-1, 1, (12, 1, 160)).astype(np.float32)
+        nodes = [
+            make_node("Constant", [], ["w"], value=onnx.numpy_helper.from_array(self.weights)),
+            make_node("MatMul", ["x", "w"], ["y"], name="dense"),
+        ]
+        save_model("dense.onnx", nodes, [port("x", [1, 160])], [port("y", [1, 64])])
+        np.save("calls.npy", self.calls)
+        np.save("one.npy", self.calls[0])
+        write_wav(self.calls.ravel())
+
+    @pytest.mark.parametrize("samples", ["calls.npy", "in.wav", "one.npy calls.npy"])
+    def test_quantize_reports_and_saves(self, samples):
+        result = call(f"quantize dense.onnx {samples} --max-error 1e-3")
+        assert re.search(r"^int16 .*dense.*held out: .*dense.legato: ", result.stdout.decode(), re.M | re.S)
+        assert re.search(r"trial (\d+) of \1\n", result.stderr.decode())
+        assert_allclose(saved("run dense.legato one.npy")["y"], self.calls[0] @ self.weights, atol=5e-3)
+
+    def test_a_fixed_point_file_shows_its_scales_and_its_saturation(self):
+        succeeds("compile dense.onnx calls.npy --precision fixed --input-scale x=2048")
+        assert "x float32[1, 160], in steps of 1/2048" in succeeds("inspect dense.legato")
+        assert succeeds("check dense.legato")[-1] == "y 0.0e+00"
+        np.save("loud.npy", np.full((1, 160), 17, np.float32))
+        assert "input 'x' saturated 160 times" in call("run dense.legato loud.npy").stderr.decode()
+
+    def test_a_fresh_and_a_saved_program_export_alike(self):
+        succeeds("compile dense.onnx calls.npy --precision fixed --weight-bits 8")
+        lines = succeeds("export --embedded dense.onnx calls.npy --weight-bits 8 --name net -o fresh")
+        assert re.match(r"flash 1\d\.\d+ KiB", lines[-2])
+        assert "0 bytes of state" in lines[-1]
+        succeeds("export --embedded dense.legato --name net -o saved")
+        fresh, kept = ({file.name: file.read_text() for file in Path(name).iterdir()} for name in ("fresh", "saved"))
+        assert fresh == kept
+        assert set(fresh) == {"net.c", "net.h", "legato_runtime.c", "legato_runtime.h", "legato_arithmetic.h"}
+
+    def test_refusals(self):
+        fails("quantize dense.onnx", "SAMPLES", status=2)
+        fails("quantize dense.onnx calls.npy --max-error -1", "positive")
+        fails("compile dense.onnx --precision fixed --input-scale x=loud", "NAME=NUMBER", status=2)
+        fails("export --embedded dense.onnx -o out", "needs samples")
+        assert not Path("out").exists()
+        fails("compile dense.onnx a.npy --precision fixed", "sample 0", "must be float32[1, 160]")
+
+
+class TestCompiledFilesAreLikeTheirModels:
+    def test_no_output_replaces_the_model(self):
+        before = Path("sub.onnx").read_bytes()
+        for line in (
+            "run sub.onnx a.npy b.npy -o",
+            "inspect sub.onnx --html",
+            "bench sub.onnx --trace",
+            "compile sub.onnx -o",
+        ):
+            fails(f"{line} ./sub.onnx", "the model itself")
+        assert Path("sub.onnx").read_bytes() == before
+
+    def test_the_sample_rate_that_was_fixed_must_be_the_audios(self):
+        write_wav(np.zeros(4))
+        succeeds("compile rate.onnx --set sr=8000")
+        fails("stream rate.legato in.wav", "sr=8000", "16000 Hz")
+
+    def test_check_compares_what_a_time_axis_gives(self):
+        succeeds("compile echo.onnx --time-axis x=1")
+        assert succeeds("check echo.legato --steps 3")[-1] == "y 0.0e+00"
+
+    def test_a_damaged_start_is_not_taken_for_a_model(self):
+        Path("bad.legato").write_bytes(bytes(100))
+        fails("inspect bad.legato", "not a compiled program")

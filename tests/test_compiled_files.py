@@ -17,6 +17,7 @@ from harness import Net, assert_close, assert_same, reloaded
 
 STORED = Path(__file__).with_name("stored")
 BUILD = Path(__file__).parents[1] / "build"
+WAVE = (np.arange(576, dtype=np.float32) % 37 / 18 - 1).reshape(1, 16, 6, 6)
 TARGETS = ["zen5", "avx512", "avx2", "sse2", "neon"]
 EAGER = {"algorithms": "eager"}
 
@@ -191,6 +192,13 @@ class TestFormat1:
         )
         chunks = {name: np.stack([value] * 5) for name, value in FEEDS.items()}
         assert_close(loaded.stream().run_chunks(chunks), fresh.stream().run_chunks(chunks), 4096)
+
+    @pytest.mark.parametrize("device", ["cpu", "reference"])
+    @pytest.mark.parametrize("name", ["levels", "fixed"])
+    def test_integers_give_the_same_bits(self, name, device):
+        program = legato.load_program(STORED / f"{name}_1.legato", device)
+        stream = program.stream((STORED / "fixed_1.snapshot").read_bytes() if program.states else None)
+        assert_same(stream.run([WAVE]), dict(np.load(STORED / f"{name}_1.npz")))
 
     def test_model(self):
         result = legato.load_program(STORED / "model_1.legato").run([np.ones((2, 3), np.float32), np.float32([0])])

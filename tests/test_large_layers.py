@@ -183,13 +183,14 @@ def test_large_convolutions_take_winograds_form_unless_asked_not_to():
     assert not plain & {"winograd in", "crossed product"}
 
 
-def test_attention_never_holds_all_its_scores():
+@pytest.mark.parametrize("side", [1200, 2000, 4000])
+def test_attention_never_holds_all_its_scores(side):
     net = Net()
-    program = legato.compile(net.model(encoder(net, side=2000)), threads=1)
+    program = legato.compile(net.model(encoder(net, side=side)), threads=1)
     with legato.Profiler() as profiler:
         program.run(net.feeds)
     sizes = [event["args"]["bytes"] for event in json.loads(profiler.trace())["traceEvents"]]
-    assert max(sizes) < 2000 * 2000 * 4
+    assert max(sizes) < side * side * 4
 
 
 def test_a_profile_counts_under_the_models_own_names():

@@ -20,6 +20,7 @@ def version() -> str:
 
 def compiled_with(job: Job, **options: Unpack[legato.Options]) -> legato.Program:
     options |= {"threads": job.threads, "state": job.entry.state, "device_options": {"algorithms": job.algorithms}}
+    options |= {"precision": job.precision, "weights": job.weights}
     return legato.compile(job.path, **options)
 
 

@@ -23,7 +23,9 @@ def version() -> str:
 
 def _settings(job: Job, snippets: str = "ENABLE") -> dict[str, object]:
     return {
-        "INFERENCE_PRECISION_HINT": "f32",  # the default is bf16 where the CPU has it
+        "INFERENCE_PRECISION_HINT": "bf16"
+        if job.precision == "bf16"
+        else "f32",  # the default is bf16 where the CPU has it
         "PERFORMANCE_HINT": "LATENCY",
         "INFERENCE_NUM_THREADS": job.threads,
         "KV_CACHE_PRECISION": "f32",  # the default is 8 bits

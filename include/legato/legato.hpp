@@ -55,6 +55,8 @@ struct Port {
   DType dtype = DType::f32;
   std::optional<std::vector<Axis>> shape;  ///< Empty if even the rank is unknown.
   std::optional<int> time_axis{};          ///< Where it has one, in a program compiled with `Options::time_axis`.
+  /// In a fixed-point program: the integer steps that make 1. Its states are of int16.
+  std::optional<float> scale{};
 };
 
 /// A port's type and shape, such as "float32[batch, ?, 128]".
@@ -127,10 +129,25 @@ struct Format {
   std::vector<float> mean{}, scale{};
 };
 
+/// The inputs of one call.
+using Sample = std::map<std::string, Tensor>;
+
+/// For the precision "fixed". What is not given here comes from the samples.
+struct FixedOptions {
+  std::map<std::string, double> input_scales{};  ///< The steps that make 1.
+  std::map<std::string, double> state_ranges{};  ///< The largest magnitude that each must hold.
+  int weight_bits = 16;                          ///< Or 8.
+  double table_error = 1e-4;                     ///< Of an activation's table, as a share of the function's range.
+  int table_segments = 128;
+
+  bool operator==(const FixedOptions&) const = default;
+};
+
 struct Options {
   std::string device = "cpu";
   /// The most threads that one call may use; 0 leaves the choice to Legato.
   int threads = 0;
+  /// Or "bf16", "int16" or "int8" on the `cpu` device: the narrowest that a layer may multiply in. Or "fixed" on any.
   std::string precision = "f32";
   /// Shapes of inputs and states. An axis of -1, like an input left out, stays as the file has it.
   Shapes shapes{};
@@ -148,6 +165,9 @@ struct Options {
   std::map<std::string, std::string> device_options{};
   /// "f16" rounds the weights of layers to that, unless they are out of its range. Sums stay in f32.
   std::string weights = "f32";
+  /// Consecutive calls of one stream, from which a fixed-point program takes its scales.
+  std::vector<Sample> samples{};
+  FixedOptions fixed{};
 };
 
 struct NamedInput {
@@ -252,11 +272,14 @@ class Stream {
 
   /// The names of the states.
   std::vector<std::string> states() const;
-  /// A copy of a state, in the model's own layout.
+  /// A copy of a state, in the model's own layout. One of fixed point comes as f32, through its scale.
   Tensor state(std::string_view name) const;
-  /// Likewise, into a buffer of exactly its type and size.
+  /// Likewise, but as it is held.
+  Tensor raw_state(std::string_view name) const;
+  /// Either of those, into a buffer of exactly its type and size.
   void read_state(std::string_view name, const OutputBuffer& buffer) const;
-  /// Takes a tensor of the state's shape, or a flat one of the same length.
+  /// Takes a tensor of the state's shape, or a flat one of the same length. One of fixed point takes int16, or f32 that
+  /// would not saturate.
   void set_state(std::string_view name, const TensorView& value);
   void reset(std::string_view name);
   void reset();
@@ -282,10 +305,15 @@ class Program {
   const std::vector<Port>& final_outputs() const;
   /// The input frames that go in before every output has begun, in a program with a time axis.
   Index delay() const;
+  /// The inputs that were fixed when compiling, with the values of those of up to 32 elements.
+  const std::map<std::string, std::optional<Tensor>>& constants() const;
   /// The model's.
   const std::map<std::string, std::string>& metadata() const;
   /// The device and what it runs on, such as "cpu (avx512)".
   std::string device() const;
+  /// How many values each layer of a fixed-point program has saturated, in all calls so far. Those with none are left
+  /// out.
+  std::map<std::string, Index> saturations() const;
   /// The number of the GPU that it runs on, if any. Dense inputs and output buffers may then be in that one's memory.
   std::optional<int> gpu() const;
   std::shared_ptr<std::byte> allocate_on_gpu(std::size_t bytes) const;
@@ -324,13 +352,15 @@ class Program {
   void save(const std::filesystem::path& path, std::string_view target = {}) const;
   std::vector<std::byte> to_bytes(std::string_view target = {}) const;
 
+  const detail::Engine& engine() const { return *engine_; }
+
  private:
   std::shared_ptr<const detail::Engine> engine_;
 };
 
 /// What to change of the options that a program was compiled with.
 struct LoadOptions {
-  std::optional<std::string> device{};
+  std::optional<std::string> device{};  ///< Another one computes in f32, unless the program is of fixed point.
   std::optional<int> threads{};
   std::map<std::string, std::string> device_options{};
 };
@@ -341,7 +371,7 @@ Program load_program(const std::filesystem::path& path, const LoadOptions& optio
 Program load_program(std::span<const std::byte> bytes, const LoadOptions& options = {});
 /// Likewise without a copy. The bytes must start at a multiple of 64, and outlive the program and its streams.
 Program load_program_in_place(std::span<const std::byte> bytes, const LoadOptions& options = {});
-/// Whether a file can be read, and begins as compiled files do.
+/// Whether a file is named or begins as compiled files are.
 bool is_compiled_file(const std::filesystem::path& path);
 
 Program compile(const Model& model, const Options& options = {});

@@ -2,13 +2,15 @@
 
 import importlib
 import os
-from collections.abc import Mapping
+import sys
+from collections.abc import Callable, Mapping
 from types import ModuleType
 from typing import Unpack
 
 from . import _core
 from ._builder import ModelBuilder
 from ._core import (
+    EmbeddedImage,
     Error,
     Model,
     Node,
@@ -16,17 +18,20 @@ from ._core import (
     Port,
     Profiler,
     Program,
+    Report,
     StepProfile,
     Stream,
     available_threads,
     cpu_targets,
     device_options,
     devices,
+    export_embedded,
     operators,
 )
 from ._options import Format, Options, to_core
 
 __all__ = [
+    "EmbeddedImage",
     "Error",
     "Format",
     "Model",
@@ -37,6 +42,7 @@ __all__ = [
     "Port",
     "Profiler",
     "Program",
+    "Report",
     "StepProfile",
     "Stream",
     "available_threads",
@@ -44,9 +50,11 @@ __all__ = [
     "cpu_targets",
     "device_options",
     "devices",
+    "export_embedded",
     "load",
     "load_program",
     "operators",
+    "quantize",
     "unsupported_nodes",
 ]
 __version__ = _core.version
@@ -81,6 +89,26 @@ def load(source: Source, weights: Source | None = None) -> Model:
 def compile(model: Model | Source, device: str = "cpu", **options: Unpack[Options]) -> Program:
     """Compile a model, or whatever `load` takes, for a device. `Options` describes the options."""
     return _core.compile_model(model if isinstance(model, Model) else load(model), to_core(device, **options))
+
+
+def _show_progress(done: int, total: int) -> None:
+    if sys.stderr and sys.stderr.isatty():
+        print(f"\rtrial {done} of {total}\033[K", end="\n" if done == total else "", file=sys.stderr)
+
+
+def quantize(
+    model: Model | Source,
+    *,
+    max_error: float = 1e-2,
+    progress: Callable[[int, int], None] = _show_progress,
+    **options: Unpack[Options],
+) -> Program:
+    """Compile a model with each layer as narrow as the budget allows on `samples`. `Program.report` says how it went.
+
+    The budget is for the relative L2 error of each output. `progress` hears of the trials done and of all.
+    """
+    source = model if isinstance(model, Model) else load(model)
+    return _core.quantize(source, to_core("cpu", **options), max_error, progress)
 
 
 def load_program(

@@ -1,5 +1,5 @@
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Future
 from typing import Any, Protocol, TypeAlias
 
@@ -35,6 +35,9 @@ class Port:
     @property
     def time_axis(self) -> int | None:
         """Where it has one, in a program compiled with `time_axis`."""
+    @property
+    def scale(self) -> float | None:
+        """In a fixed-point program: the integer steps that make 1."""
 
 class Node:
     @property
@@ -107,10 +110,13 @@ class Stream:
 
     @property
     def state(self) -> States: ...
+    @property
+    def raw_state(self) -> States:
+        """Like `state`, but a fixed-point program's are read as the int16 that it holds."""
     def reset(self, name: str | None = None) -> None:
         """Zero one state, or all."""
     def _names(self) -> list[str]: ...
-    def _read(self, name: str) -> NDArray[Any]: ...
+    def _read(self, name: str, is_raw: bool) -> NDArray[Any]: ...
     def _write(self, name: str, value: ArrayLike) -> None: ...
 
 class StepProfile:
@@ -205,6 +211,42 @@ class Plan:
     @property
     def values(self) -> list[Value]: ...
 
+class Report:
+    """Errors are relative L2 errors of the worst output, against the program in f32."""
+
+    class Layer:
+        @property
+        def name(self) -> str: ...
+        @property
+        def precision(self) -> str: ...
+        @property
+        def errors(self) -> dict[str, float]:
+            """What it adds when it alone is narrowed, for each precision that would make it cheaper."""
+        @property
+        def saturations(self) -> int: ...
+
+    @property
+    def layers(self) -> list[Layer]: ...
+    @property
+    def error(self) -> float: ...
+    @property
+    def held_out_error(self) -> float | None: ...
+    @property
+    def drift(self) -> list[float]:
+        """In consecutive parts of one stream of `drift_steps`, which repeats the samples that were held out."""
+    @property
+    def drift_steps(self) -> int: ...
+
+class EmbeddedImage:
+    @property
+    def files(self) -> dict[str, str]: ...
+    @property
+    def flash_bytes(self) -> int: ...
+    @property
+    def state_bytes(self) -> int: ...
+    @property
+    def scratch_bytes(self) -> int: ...
+
 class Program:
     """A model compiled for one device. It is immutable, and any threads may share it."""
 
@@ -221,6 +263,12 @@ class Program:
     def final_outputs(self) -> list[Port]:
         """What `Stream.finish` gives."""
 
+    @property
+    def saturations(self) -> dict[str, int]:
+        """How many values each layer of a fixed-point program has saturated so far, if any."""
+    @property
+    def report(self) -> Report | None:
+        """Of a program that `quantize` gave."""
     @property
     def delay(self) -> int:
         """With a time axis, the input frames that go in before every output has begun."""
@@ -275,6 +323,8 @@ class Builder:
     def assign_state(self, name: str, value: Port, /) -> None: ...
     def model(self, outputs: list[Port], /) -> Model: ...
 
+class FixedOptions: ...
+
 class Options:
     def __init__(
         self,
@@ -290,6 +340,9 @@ class Options:
         weights: str,
         /,
     ) -> None: ...
+    @property
+    def fixed(self) -> FixedOptions: ...
+    def add_sample(self, sample: dict[str, ArrayLike], /) -> None: ...
     def add_format(
         self, name: str, dtype: str | None, layout: str, model_layout: str, mean: list[float], scale: list[float]
     ) -> None: ...
@@ -300,4 +353,8 @@ def load_program(
     source: bytes | str | os.PathLike[str], device: str | None, threads: int | None, device_options: dict[str, str]
 ) -> Program: ...
 def compile_model(model: Model, options: Options, /) -> Program: ...
+def quantize(model: Model, options: Options, max_error: float, progress: Callable[[int, int], None], /) -> Program: ...
+def export_embedded(program: Program, name: str = "model", shapes: Mapping[str, Sequence[int]] = ...) -> EmbeddedImage:
+    """A fixed-point program as C sources. `shapes` are those of any inputs with open axes."""
+
 def unsupported_nodes(model: Model, options: Options, /) -> dict[str, str]: ...

@@ -1,4 +1,4 @@
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, TypedDict, Unpack
 
@@ -31,7 +31,7 @@ class Options(TypedDict, total=False):
     threads: int | None
     """The most that one call may use."""
     precision: str
-    """Any but the default, "f32", must be one that the device has."""
+    """By default "f32"; "bf16", "int16" or "int8" on the cpu device; or "fixed"."""
     weights: Literal["f32", "f16"]
     """With "f16", the weights of layers are rounded to that, unless they are out of its range. Sums stay in f32."""
     shapes: Mapping[str, Sequence[int | None]] | None
@@ -45,6 +45,16 @@ class Options(TypedDict, total=False):
     formats: Mapping[str, Format] | None
     """By the name of an input or output."""
     device_options: Mapping[str, object] | None
+    samples: Iterable[Mapping[str, ArrayLike]] | None
+    """The inputs of consecutive calls of one stream, for quantizing and for fixed point."""
+    input_scales: Mapping[str, float]
+    """For fixed point, like the rest: the steps that make 1."""
+    state_ranges: Mapping[str, float]
+    """The largest magnitude that each must hold."""
+    weight_bits: Literal[16, 8]
+    table_error: float
+    """Of an activation's table, as a share of the function's range."""
+    table_segments: int
 
 
 def to_core(device: str, **options: Unpack[Options]) -> _core.Options:
@@ -71,4 +81,15 @@ def to_core(device: str, **options: Unpack[Options]) -> _core.Options:
         dtype = None if held.dtype is None else dtype_name(held.dtype)
         mean, scale = (np.ravel(numbers).astype(float).tolist() for numbers in (held.mean, held.scale))
         result.add_format(name, dtype, held.layout, held.model_layout, mean, scale)
+    samples = options.get("samples")
+    for number, sample in enumerate(() if samples is None else samples):
+        if not isinstance(sample, Mapping):
+            raise _core.Error(f"sample {number} must map input names to arrays, not be of {type(sample).__name__}")
+        result.add_sample(dict(sample))
+    for name, value in options.items():
+        if hasattr(result.fixed, name):
+            try:
+                setattr(result.fixed, name, dict(value) if isinstance(value, Mapping) else value)
+            except TypeError:
+                raise _core.Error(f"{name} cannot be {value!r}") from None
     return result

@@ -1,6 +1,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ._core import Error, Stream
@@ -15,8 +16,9 @@ class UnknownStateError(Error, KeyError):
 class States(Mapping[str, NDArray[Any]]):
     """A stream's states by name. Reading one gives a copy; assigning writes it."""
 
-    def __init__(self, stream: Stream) -> None:
+    def __init__(self, stream: Stream, is_raw: bool = False) -> None:
         self._stream = stream
+        self._is_raw = is_raw
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._stream._names())
@@ -25,9 +27,11 @@ class States(Mapping[str, NDArray[Any]]):
         return len(self._stream._names())
 
     def __getitem__(self, name: str) -> NDArray[Any]:
-        return self._stream._read(self._known(name))
+        return self._stream._read(self._known(name), self._is_raw)
 
     def __setitem__(self, name: str, value: ArrayLike) -> None:
+        if self._is_raw and not hasattr(value, "dtype"):
+            value = np.asarray(value, self[name].dtype)
         self._stream._write(self._known(name), value)
 
     def __repr__(self) -> str:

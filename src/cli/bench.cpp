@@ -40,6 +40,7 @@ void print_profile(std::vector<StepProfile> steps, Index calls) {
 }  // namespace
 
 void bench(const BenchArguments& arguments) {
+  if (arguments.trace) require_room(*arguments.trace, arguments.model);
   const Stopwatch loading;
   const std::optional<Model> model =
       is_compiled_file(arguments.model.path) ? std::nullopt : std::optional(load(arguments.model.path));

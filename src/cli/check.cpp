@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "../compile/difference.hpp"
 #include "errors.hpp"
 #include "feeds.hpp"
 #include "made_up.hpp"
@@ -12,35 +13,6 @@ namespace {
 
 constexpr Index default_steps = 1000;
 
-/// The relative L2 error of all the tensors added. Integers and special values must match exactly.
-class Difference {
- public:
-  void add(const Tensor& actual, const Tensor& expected) {
-    if (actual.shape() != expected.shape()) {
-      squares_ = INFINITY;
-      return;
-    }
-    if (!is_floating(expected.dtype())) {
-      if (!std::equal(actual.data(), actual.data() + actual.bytes(), expected.data())) squares_ = INFINITY;
-      return;
-    }
-    const Tensor wide_actual = actual.cast(DType::f64);
-    const Tensor wide_expected = expected.cast(DType::f64);
-    auto next = wide_actual.as<double>().begin();
-    for (const double wanted : wide_expected.as<double>()) {
-      const double got = *next++;
-      if (std::isfinite(wanted)) expected_squares_ += wanted * wanted;
-      if (got == wanted || (std::isnan(got) && std::isnan(wanted))) continue;
-      squares_ += std::isfinite(got - wanted) ? (got - wanted) * (got - wanted) : INFINITY;
-    }
-  }
-
-  double relative() const { return squares_ == 0 ? 0 : std::sqrt(squares_ / expected_squares_); }
-
- private:
-  double squares_ = 0, expected_squares_ = 0;
-};
-
 double error_of(const Tensor& actual, const Tensor& expected) {
   Difference difference;
   difference.add(actual, expected);
@@ -50,6 +22,8 @@ double error_of(const Tensor& actual, const Tensor& expected) {
 Options for_reference(Options options) {
   options.device = "reference";
   options.precision = options.weights = "f32";
+  options.samples.clear();
+  options.fixed = {};
   return options;
 }
 
@@ -108,9 +82,11 @@ void check(const CheckArguments& arguments) {
   MadeUpInputs made_up(reference, given, arguments.seed, shapes_for(arguments.model));
   std::erase_if(given, [&](const Array& feed) { return std::ranges::count(states, feed.name) > 0; });
 
-  std::vector<Difference> differences(program.outputs().size() + states.size());
+  const bool has_time_axis = !program.final_outputs().empty();
+  const std::vector<Port>& outputs = has_time_axis ? program.final_outputs() : program.outputs();
+  std::vector<Difference> differences(outputs.size() + states.size());
   WorstStep worst;
-  const Index steps = arguments.steps.value_or(states.empty() ? 1 : default_steps);
+  const Index steps = arguments.steps.value_or(states.empty() && !has_time_axis ? 1 : default_steps);
   for (Index step = 1; step <= steps; ++step) {
     std::vector<Array> feeds = made_up.added_to(given);
     const std::size_t inputs = feeds.size();
@@ -124,16 +100,24 @@ void check(const CheckArguments& arguments) {
       differences[which].add(got, wanted);
       error = std::max(error, error_of(got, wanted));
     };
-    for (std::size_t i = 0; i < actual.size(); ++i) compare(i, actual[i], expected[i]);
+    for (std::size_t i = 0; i < actual.size(); ++i)
+      compare(std::ranges::find(outputs, program.outputs()[i].name, &Port::name) - outputs.begin(), actual[i],
+              expected[i]);
     for (std::size_t i = 0; i < states.size(); ++i)
-      compare(actual.size() + i, tested.state(states[i]), trusted.state(states[i]));
+      compare(outputs.size() + i, tested.state(states[i]), trusted.state(states[i]));
     if (error > worst.error && !(worst.error > arguments.tolerance)) worst = {error, step, std::move(feeds)};
   }
+
+  const Outputs tail = tested.finish();
+  const Outputs trusted_tail = trusted.finish();
+  for (std::size_t i = 0; i < tail.size(); ++i) differences[i].add(tail[i], trusted_tail[i]);
+  if (has_time_axis && std::ranges::all_of(differences, &Difference::is_empty))
+    fail("{} steps gave no output to compare; give more with --steps", steps);
 
   fmt::print("{} against the reference over {} step{}; relative L2 error:\n", program.device(), steps,
              steps == 1 ? "" : "s");
   Rows rows;
-  for (const Port& output : program.outputs()) rows.emplace_back(output.name, "");
+  for (const Port& output : outputs) rows.emplace_back(output.name, "");
   for (const std::string& state : states) rows.emplace_back(state + " (state)", "");
   for (std::size_t i = 0; i < rows.size(); ++i) rows[i].second = fmt::format("{:.1e}", differences[i].relative());
   print_rows(rows, "  ");

@@ -4,7 +4,6 @@
 #include <algorithm>
 #include <functional>
 
-#include "../file/replace.hpp"
 #include "made_up.hpp"
 #include "page.hpp"
 #include "summary.hpp"
@@ -21,7 +20,8 @@ void print_section(std::string_view title, const Rows& rows) {
 
 Rows port_rows(const std::vector<Port>& ports) {
   Rows rows;
-  for (const Port& port : ports) rows.emplace_back(port.name, to_string(port));
+  for (const Port& port : ports)
+    rows.emplace_back(port.name, to_string(port) + (port.scale ? fmt::format(", in steps of 1/{}", *port.scale) : ""));
   return rows;
 }
 
@@ -42,6 +42,10 @@ Rows operator_rows(const Model& model) {
   Rows rows;
   for (const auto& [count, name] : commonest_first) rows.emplace_back(name, std::to_string(count));
   return rows;
+}
+
+Model load_with_weights_if_any(const std::filesystem::path& path) {
+  return exists(std::filesystem::path(path).replace_extension(".bin")) ? load(path) : load_structure(path);
 }
 
 /// One line for each, however long its value.
@@ -109,13 +113,13 @@ void show_plan(const Program& program, const InspectArguments& arguments) {
 }  // namespace
 
 void inspect(const InspectArguments& arguments) {
-  if (arguments.html) file::require_writable(*arguments.html);
+  if (arguments.html) require_room(*arguments.html, arguments.model);
   std::optional<Program> program;
   if (is_compiled_file(arguments.model.path)) {
     program = load_compiled(arguments.model);
     print_ports(*program, port_rows(program->states()));
   } else {
-    const Model model = load_structure(arguments.model.path);
+    const Model model = load_with_weights_if_any(arguments.model.path);
     print_ports(model, model.states().empty() ? state_rows(model) : port_rows(model.states()));
     print_section("operators", operator_rows(model));
   }

@@ -27,7 +27,7 @@ void add_model(CLI::App& verb, ModelArguments& model, const std::string& default
   };
   model.finds_state = default_state == "auto";
   add("--device", "NAME", model.device, "Where to run, such as cpu (the default) or reference");
-  add("--precision", "NAME", model.precision, "f32 (the default), or another that the device has");
+  add("--precision", "NAME", model.precision, "f32 (the default), bf16, int16, int8 or fixed");
   add("--weights", "f32|f16", model.weights, "With f16, the weights are rounded to that; sums stay in f32");
   add("--threads", "N", model.threads, "The most threads to use (default: chosen from the work)")
       ->check(between(0, 4096));
@@ -39,6 +39,55 @@ void add_model(CLI::App& verb, ModelArguments& model, const std::string& default
 
 void add_input_files(CLI::App& verb, std::vector<std::string>& inputs) {
   verb.add_option("INPUTS", inputs, "NAME=FILE.npy, FILE.npy in the model's order, or FILE.npz")->type_name("");
+}
+
+void add_audio(CLI::App& verb, AudioArguments& arguments) {
+  verb.add_option("--chunk", arguments.chunk, "New samples per call (default: the input's size less the context)")
+      ->type_name("N")
+      ->check(between(1, most_samples));
+  verb.add_option("--context", arguments.context, "Give the last N samples again before each chunk")
+      ->type_name("N")
+      ->check(between(0, most_samples));
+  verb.add_option("--rate", arguments.rate, "The model's sample rate, needed unless the audio is at 16 kHz")
+      ->type_name("HZ")
+      ->check(between(1, 1 << 24));
+  verb.add_option("--pcm", arguments.pcm, "The audio is raw mono samples at the model's rate")
+      ->type_name("s16le|f32le")
+      ->check(CLI::IsMember({"s16le", "f32le"}).description(""));
+}
+
+void add_fixed_point(CLI::App& verb, SampleArguments& samples) {
+  const auto add = [&](const char* flag, const char* value_name, auto& value, const std::string& help) {
+    verb.add_option(flag, value, help)->type_name(value_name)->allow_extra_args(false)->group("FIXED POINT");
+  };
+  add_audio(verb, samples);
+  add("--input-scale", "NAME=STEPS", samples.input_scales,
+      "The steps that make 1 (default: from the samples); repeatable");
+  add("--state-range", "NAME=LARGEST", samples.state_ranges,
+      "What a state must hold (default: from the samples); repeatable");
+  add("--weight-bits", "16|8", samples.fixed.weight_bits, "Of the weights (default: 16)");
+  add("--table-error", "E", samples.fixed.table_error, "Of activations, as a share of their range (default: 1e-4)");
+  add("--table-segments", "N", samples.fixed.table_segments, "The most that a table may have (default: 128)");
+}
+
+CLI::Option* add_samples(CLI::App& verb, SampleArguments& samples) {
+  add_fixed_point(verb, samples);
+  return verb
+      .add_option("SAMPLES", samples.files,
+                  "Audio, or .npy and .npz files of one call or of many, stacked; all make one stream")
+      ->type_name("");
+}
+
+void add_destination(CLI::App& verb, CompileArguments& arguments) {
+  verb.add_option("--time-axis", arguments.time_axes,
+                  "Make a model for whole sequences stream along this axis; repeatable")
+      ->type_name("NAME=AXIS")
+      ->allow_extra_args(false);
+  verb.add_option("--target", arguments.target,
+                  "Where it is to start soonest: zen5, avx512, avx2, sse2 or neon (default: here)")
+      ->type_name("NAME");
+  verb.add_option("-o,--output", arguments.output, "Where to save it (default: the model's path with .legato)")
+      ->type_name("FILE.legato");
 }
 
 void add_run(CLI::App& app, RunArguments& arguments) {
@@ -55,18 +104,7 @@ void add_stream(CLI::App& app, StreamArguments& arguments) {
   CLI::App& verb = *app.add_subcommand("stream", "Feed audio to a model chunk by chunk");
   add_model(verb, arguments.model, "auto");
   verb.add_option("AUDIO", arguments.audio, "An audio file, or - for standard input")->required()->type_name("");
-  verb.add_option("--chunk", arguments.chunk, "New samples per call (default: the input's size less the context)")
-      ->type_name("N")
-      ->check(between(1, most_samples));
-  verb.add_option("--context", arguments.context, "Give the last N samples again before each chunk")
-      ->type_name("N")
-      ->check(between(0, most_samples));
-  verb.add_option("--rate", arguments.rate, "The model's sample rate, needed unless the audio is at 16 kHz")
-      ->type_name("HZ")
-      ->check(between(1, 1 << 24));
-  verb.add_option("--pcm", arguments.pcm, "AUDIO is raw mono samples at the model's rate")
-      ->type_name("s16le|f32le")
-      ->check(CLI::IsMember({"s16le", "f32le"}).description(""));
+  add_audio(verb, arguments);
   verb.add_option("--segments", arguments.segment_threshold,
                   "Print only when the first output, a speech probability, is above the threshold")
       ->type_name("THRESHOLD")
@@ -85,17 +123,34 @@ void add_stream(CLI::App& app, StreamArguments& arguments) {
 void add_compile(CLI::App& app, CompileArguments& arguments) {
   CLI::App& verb = *app.add_subcommand("compile", "Compile a model to one file that starts at once");
   add_model(verb, arguments.model, "auto");
-  verb.add_option("--time-axis", arguments.time_axes,
-                  "Make a model for whole sequences stream along this axis; repeatable")
-      ->type_name("NAME=AXIS")
-      ->allow_extra_args(false);
-  verb.add_option("--target", arguments.target,
-                  "Where it is to start soonest: zen5, avx512, avx2, sse2 or neon (default: here)")
-      ->type_name("NAME");
-  verb.add_option("-o,--output", arguments.output, "Where to save it (default: the model's path with .legato)")
-      ->type_name("FILE.legato");
+  add_samples(verb, arguments.samples);
+  add_destination(verb, arguments);
   verb.footer("Example: legato compile silero_vad.onnx --set sr=16000 --shape input=1,576 -o vad.legato");
   verb.callback([&] { compile(arguments); });
+}
+
+void add_quantize(CLI::App& app, QuantizeArguments& arguments) {
+  CLI::App& verb =
+      *app.add_subcommand("quantize", "Compile a model with each layer as narrow as an error budget allows");
+  add_model(verb, arguments.model, "auto");
+  add_samples(verb, arguments.samples)->required();
+  verb.add_option("--max-error", arguments.max_error, "The largest relative L2 error of an output (default: 1e-2)")
+      ->type_name("E");
+  add_destination(verb, arguments);
+  verb.footer("Example: legato quantize silero_vad.onnx talk.wav --chunk 512 --context 64 -o vad.legato");
+  verb.callback([&] { quantize(arguments); });
+}
+
+void add_export(CLI::App& app, ExportArguments& arguments) {
+  CLI::App& verb = *app.add_subcommand("export", "Write a fixed-point program as C for a microcontroller");
+  add_model(verb, arguments.model, "auto");
+  add_samples(verb, arguments.samples);
+  verb.add_flag("--embedded", "A constant image and a freestanding runtime")->required();
+  verb.add_option("--name", arguments.name, "What its files and C names start with (default: model)")
+      ->type_name("NAME");
+  verb.add_option("-o,--output", arguments.folder, "Where to write the files")->type_name("FOLDER")->required();
+  verb.footer("Example: legato export --embedded policy.onnx observations.npy --name policy -o firmware/policy");
+  verb.callback([&] { export_image(arguments); });
 }
 
 void add_inspect(CLI::App& app, InspectArguments& arguments) {
@@ -149,11 +204,15 @@ void dispatch(int argc, char** argv) {
   StreamArguments stream_arguments;
   InspectArguments inspect_arguments;
   CompileArguments compile_arguments;
+  QuantizeArguments quantize_arguments;
+  ExportArguments export_arguments;
   BenchArguments bench_arguments;
   CheckArguments check_arguments;
   add_run(app, run_arguments);
   add_stream(app, stream_arguments);
   add_compile(app, compile_arguments);
+  add_quantize(app, quantize_arguments);
+  add_export(app, export_arguments);
   add_inspect(app, inspect_arguments);
   add_bench(app, bench_arguments);
   add_check(app, check_arguments);

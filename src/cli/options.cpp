@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <string_view>
 
+#include "../file/replace.hpp"
 #include "errors.hpp"
 #include "summary.hpp"
 #include "text.hpp"
@@ -75,6 +76,27 @@ std::map<std::string, int> time_axes_for(const std::vector<std::string>& texts) 
     axes[axis.name()] = *number;
   }
   return axes;
+}
+
+std::map<std::string, double> numbers_for(std::string_view flag, const std::vector<std::string>& texts) {
+  std::map<std::string, double> numbers;
+  for (const std::string& text : texts) {
+    const Assignment given(flag, "NAME=NUMBER", text);
+    const std::optional<double> number = parse_number<double>(given.value());
+    if (!number) given.reject();
+    numbers[given.name()] = *number;
+  }
+  return numbers;
+}
+
+void require_room(const std::filesystem::path& output, const ModelArguments& arguments) {
+  namespace fs = std::filesystem;
+  const fs::path model = arguments.path;
+  for (const fs::path& own :
+       {model, fs::path(model).replace_extension(".bin"), fs::path(model) += ".data", fs::path(model) += "_data"})
+    if (std::error_code absent; fs::equivalent(own, output, absent))
+      fail("{} is the model itself, or its weights; give another name", output.string());
+  file::require_writable(output);
 }
 
 Program load_compiled(const ModelArguments& arguments) {

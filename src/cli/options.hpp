@@ -23,6 +23,12 @@ Shapes shapes_for(const ModelArguments& arguments);
 /// From NAME=AXIS.
 std::map<std::string, int> time_axes_for(const std::vector<std::string>& texts);
 
+/// From NAME=NUMBER.
+std::map<std::string, double> numbers_for(std::string_view flag, const std::vector<std::string>& texts);
+
+/// Throws unless a result can go there without replacing the model or its weights.
+void require_room(const std::filesystem::path& output, const ModelArguments& arguments);
+
 /// Refuses the flags that only compiling could heed. Shapes are left to the verb.
 Program load_compiled(const ModelArguments& arguments);
 /// From a compiled file, or else from a model.

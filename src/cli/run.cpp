@@ -1,4 +1,3 @@
-#include "../file/replace.hpp"
 #include "feeds.hpp"
 #include "npz.hpp"
 #include "summary.hpp"
@@ -7,7 +6,7 @@
 namespace legato::cli {
 
 void run(const RunArguments& arguments) {
-  if (arguments.output) file::require_writable(*arguments.output);
+  if (arguments.output) require_room(*arguments.output, arguments.model);
   const Program program = open_program(arguments.model);
   const std::vector<Array> feeds = read_feeds(arguments.inputs, program);
 
@@ -23,6 +22,7 @@ void run(const RunArguments& arguments) {
     for (const auto& [name, tensor] : outputs) rows.emplace_back(name, to_string(tensor) + "  " + summarize(tensor));
     print_rows(rows);
   }
+  warn_of_saturation(program);
 }
 
 }  // namespace legato::cli

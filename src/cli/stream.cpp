@@ -1,7 +1,6 @@
 #include <algorithm>
 #include <cstdio>
 
-#include "../file/replace.hpp"
 #include "audio.hpp"
 #include "errors.hpp"
 #include "npz.hpp"
@@ -15,29 +14,6 @@
 
 namespace legato::cli {
 namespace {
-
-/// The samples of one call: the context, then the new chunk.
-class Window {
- public:
-  Window(Extents shape, Index context) : samples_(DType::f32, std::move(shape)), context_(context) {}
-
-  /// Slides on by a chunk, padded with zeros at the audio's end. Returns the number of new samples.
-  Index advance(AudioReader& audio) {
-    const std::span<float> samples = samples_.as<float>();
-    std::shift_left(samples.begin(), samples.end(), chunk_size());
-    const std::span<float> chunk = samples.subspan(context_);
-    const std::size_t count = audio.read(chunk);
-    std::ranges::fill(chunk.subspan(count), 0.0F);
-    return static_cast<Index>(count);
-  }
-
-  Index chunk_size() const { return samples_.size() - context_; }
-  const Tensor& samples() const { return samples_; }
-
- private:
-  Tensor samples_;
-  Index context_;
-};
 
 /// Prints a line per chunk or, given a threshold, a line per segment.
 class Printer {
@@ -106,23 +82,22 @@ struct Listener {
   std::map<std::string, Tensor> rates{};  ///< Inputs that each call must bring.
 };
 
-Listener from_model(const StreamArguments& arguments, int rate) {
+Listener from_model(const StreamArguments& arguments) {
   const Model model = load(arguments.model.path);
   Options options = options_for(model, arguments.model);
-  // The audio's input is what the states leave over, and its shape must be known to compile.
-  if (std::exchange(options.auto_state, false)) options.state = model.find_state();
-  fix_sample_rate(model.inputs(), rate, options);
-  Port input = find_audio_input(model.inputs(), options);
-  const int time = sample_axis(input);
-  if (arguments.has_time_axis) input.shape.value()[time].size.reset();
-  const Extents shape = options.shapes[input.name] = window_shape(input, time, arguments.chunk, arguments.context);
-  if (arguments.has_time_axis) options.time_axis[input.name] = time;
-  return {compile(model, options), input.name, shape, time};
+  const auto [input, shape, time] = settle_audio_input(model, options, arguments, arguments.has_time_axis);
+  return {compile(model, options), input, shape, time};
 }
 
 Listener from_compiled_file(const StreamArguments& arguments, int rate) {
   const Program program = load_compiled(arguments.model);
   Options given{.shapes = shapes_for(arguments.model)};
+  for (const auto& [name, value] : program.constants()) {
+    if (value && value->size() == 1 && is_sample_rate({name, value->dtype()}) &&
+        value->cast(DType::f64).as<double>()[0] != rate)
+      fail("{} was compiled with {}={}, which contradicts audio at {} Hz; give that rate with --rate",
+           arguments.model.path, name, summarize(*value), rate);
+  }
   fix_sample_rate(program.inputs(), rate, given);
   const Port input = find_audio_input(program.inputs(), given);
   if (arguments.has_time_axis && !input.time_axis) fail("{} was compiled without a time axis", arguments.model.path);
@@ -144,18 +119,15 @@ void print_speed(const Timings& calls, Index chunk_size, int rate) {
 }  // namespace
 
 void stream(const StreamArguments& arguments) {
-  if (arguments.output) file::require_writable(*arguments.output);
+  if (arguments.output) require_room(*arguments.output, arguments.model);
   const int rate = arguments.rate.value_or(default_sample_rate);
 
   const auto [program, input, shape, time, rates] =
-      is_compiled_file(arguments.model.path) ? from_compiled_file(arguments, rate) : from_model(arguments, rate);
+      is_compiled_file(arguments.model.path) ? from_compiled_file(arguments, rate) : from_model(arguments);
   const bool has_time_axis = !program.final_outputs().empty();
 
   AudioReader audio(arguments.audio, arguments.pcm, rate);
-  if (!arguments.rate && audio.recorded_rate() != rate) {
-    fail("{} is at {} Hz, and the model does not say which rate it expects; give that with --rate, such as --rate {}",
-         audio.name(), audio.recorded_rate(), default_sample_rate);
-  }
+  require_known_rate(audio, arguments);
 
   Window window(shape, arguments.context);
   Stream instance = program.stream();
@@ -188,6 +160,7 @@ void stream(const StreamArguments& arguments) {
   printer.finish();
   if (arguments.output) recording.save(*arguments.output);
   print_speed(calls, window.chunk_size(), rate);
+  warn_of_saturation(program);
 }
 
 }  // namespace legato::cli

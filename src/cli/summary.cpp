@@ -63,4 +63,9 @@ void print_rows(const Rows& rows, std::string_view indent) {
   for (const auto& [label, text] : rows) fmt::print("{}{:{}}  {}\n", indent, label, width, text);
 }
 
+void warn_of_saturation(const Program& program) {
+  for (const auto& [layer, count] : program.saturations())
+    fmt::print(stderr, "legato: {} saturated {} time{}\n", layer, count, count == 1 ? "" : "s");
+}
+
 }  // namespace legato::cli

@@ -1,7 +1,7 @@
 // Tensors and tables as text for people.
 #pragma once
 
-#include <legato/tensor.hpp>
+#include <legato/legato.hpp>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -21,5 +21,8 @@ using Rows = std::vector<std::pair<std::string, std::string>>;
 
 /// Prints two aligned columns.
 void print_rows(const Rows& rows, std::string_view indent = "");
+
+/// Names on standard error the layers of a fixed-point program that have saturated.
+void warn_of_saturation(const Program& program);
 
 }  // namespace legato::cli

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "options.hpp"
+#include "samples.hpp"
 
 namespace legato::cli {
 
@@ -16,13 +17,9 @@ struct RunArguments {
   std::optional<std::string> output;
 };
 
-struct StreamArguments {
+struct StreamArguments : AudioArguments {
   ModelArguments model;
   std::string audio;
-  std::optional<std::string> pcm;
-  std::optional<int> rate;
-  std::optional<Index> chunk;
-  Index context = 0;
   bool has_time_axis = false;
   std::optional<double> segment_threshold;
   std::optional<std::string> output;
@@ -47,9 +44,25 @@ struct CheckArguments {
 
 struct CompileArguments {
   ModelArguments model;
+  SampleArguments samples;
   std::vector<std::string> time_axes;  ///< NAME=AXIS
   std::string target;
   std::optional<std::string> output;
+};
+
+std::filesystem::path output_of(const CompileArguments& arguments);
+/// And says so.
+void save(const Program& program, const CompileArguments& arguments);
+
+struct QuantizeArguments : CompileArguments {
+  double max_error = 1e-2;
+};
+
+struct ExportArguments {
+  ModelArguments model;
+  SampleArguments samples;
+  std::optional<std::string> name;
+  std::string folder;
 };
 
 struct InspectArguments {
@@ -61,6 +74,8 @@ void run(const RunArguments& arguments);
 void stream(const StreamArguments& arguments);
 void inspect(const InspectArguments& arguments);
 void compile(const CompileArguments& arguments);
+void quantize(const QuantizeArguments& arguments);
+void export_image(const ExportArguments& arguments);
 void bench(const BenchArguments& arguments);
 void check(const CheckArguments& arguments);
 

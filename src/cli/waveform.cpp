@@ -1,6 +1,7 @@
 #include "waveform.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "errors.hpp"
 #include "options.hpp"
@@ -92,6 +93,26 @@ Extents window_shape(const Port& input, int time, std::optional<Index> chunk, In
   Extents shape(input.shape.value().size(), 1);
   shape[time] = window_length(input, input.shape.value()[time], chunk, context);
   return shape;
+}
+
+void require_known_rate(const AudioReader& audio, const AudioArguments& arguments) {
+  if (!arguments.rate && audio.recorded_rate() != default_sample_rate) {
+    fail("{} is at {} Hz, and the model does not say which rate it expects; give that with --rate, such as --rate {}",
+         audio.name(), audio.recorded_rate(), default_sample_rate);
+  }
+}
+
+AudioInput settle_audio_input(const Model& model, Options& options, const AudioArguments& arguments,
+                              bool is_any_length) {
+  // The audio's input is what the states leave over, and its shape must be known to compile.
+  if (std::exchange(options.auto_state, false)) options.state = model.find_state();
+  fix_sample_rate(model.inputs(), arguments.rate.value_or(default_sample_rate), options);
+  Port input = find_audio_input(model.inputs(), options);
+  const int time = sample_axis(input);
+  if (is_any_length) input.shape.value()[time].size.reset();
+  const Extents shape = options.shapes[input.name] = window_shape(input, time, arguments.chunk, arguments.context);
+  if (is_any_length) options.time_axis[input.name] = time;
+  return {input.name, shape, time};
 }
 
 }  // namespace legato::cli

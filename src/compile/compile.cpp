@@ -1,3 +1,5 @@
+#include "compile/compile.hpp"
+
 #include "compile/find_state.hpp"
 #include "compile/model_blueprint.hpp"
 #include "runtime/engine.hpp"
@@ -32,10 +34,24 @@ auto with_settled_options(const Model& model, const Options& options, const Use&
 
 }  // namespace
 
-Program compile(const Model& model, const Options& options) {
+Outputs run_sample(Stream& stream, const Sample& sample, std::size_t number) {
+  std::vector<NamedInput> inputs;
+  for (const auto& [name, tensor] : sample) inputs.push_back({name, tensor});
+  return within([&] { return fmt::format("sample {}", number); }, [&] { return stream.run(inputs); });
+}
+
+Program compile(const Model& model, const Options& options) { return compile(model, options, {}); }
+
+Program compile(const Model& model, const Options& options, const LayerPrecisions& layers) {
   return with_settled_options(model, options, [&](const Options& settled) {
-    const Settings settings = settings_of(options);
+    Settings settings = settings_of(options);
+    if (!settings.is_fixed()) settings.layer_precisions = layers;
     const std::shared_ptr<Device> device = settings.open();
+    if (settings.is_fixed())
+      return Program(
+          std::make_shared<const detail::Engine>(fixed_point_blueprint(model, settled, layers), settings, device));
+    require(options.samples.empty() && options.fixed == FixedOptions(),
+            "samples and the options of fixed point are for the precision 'fixed', not '{}'", options.precision);
     return Program(std::make_shared<const detail::Engine>(
         std::make_shared<ModelBlueprint>(model, settled, device->wants_vector_rules()), settings, device));
   });

@@ -100,8 +100,10 @@ Trace ModelBlueprint::trace_for(Symbols& symbols) const {
 
 Draft ModelBlueprint::draft_of(Graph graph) const {
   const auto prepare = [&](Graph& own) {
-    if (for_vector_kernels_)
+    if (for_vector_kernels_) {
+      multiply_levels(own);
       rewrite_for_kernels(own, joined(joined(fourier_rules(), vector_product_rules()), {gather_before_widening()}));
+    }
     if (options_.weights == "f16") round_weights_to_halves(own);
   };
   graph.prune();

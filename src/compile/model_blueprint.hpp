@@ -12,6 +12,8 @@ class ModelBlueprint final : public Blueprint {
   /// The options' states are settled. With `is_batch`, their time axis is that of smaller batches.
   ModelBlueprint(Model model, Options options, bool for_vector_kernels, bool is_batch = false);
 
+  Trace trace_for(Symbols& symbols) const;
+
   std::optional<Route> take_first_route() override { return std::exchange(first_route_, std::nullopt); }
   Route route_for(Symbols& symbols) const override { return route_of(trace_for(symbols)); }
   std::vector<StageDraft> stages_for(Symbols& symbols) const override { return stages_of(trace_for(symbols).graph); }
@@ -25,7 +27,6 @@ class ModelBlueprint final : public Blueprint {
   void learn_states(const std::optional<Trace>& trace);
   void learn_outputs(const Trace& trace);
   void learn_timing(Streamed& streamed);
-  Trace trace_for(Symbols& symbols) const;
   Draft draft_of(Graph graph) const;
   Route route_of(Trace trace) const {
     return {.guards = std::move(trace.guards), .draft = draft_of(std::move(trace.graph))};

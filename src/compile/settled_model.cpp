@@ -62,7 +62,8 @@ SettledModel::SettledModel(std::shared_ptr<const detail::Source> nodes, const Op
     if (has_time) open_time_axis(port, time_axis->second);  // A chunk's shape does not bind the others.
     if (const auto constant = options.constants.find(port.name); constant != options.constants.end()) {
       constants[port.name] = as_constant(port, constant->second);
-      ports.constants.push_back(port.name);
+      const Tensor& value = constants[port.name];
+      ports.constants[port.name] = value.size() <= kMaxSmallInput ? std::optional(value) : std::nullopt;
       continue;
     }
     (std::ranges::count(pairs, port.name, &StatePair::input) > 0 ? ports.states : ports.inputs)

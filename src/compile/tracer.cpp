@@ -34,6 +34,7 @@ void Tracer::equate_namesakes(std::vector<Shape>& shapes, Assumptions& assumptio
 Trace Tracer::trace(const Assumptions::Answer& answer) const {
   Trace trace;
   Assumptions assumptions(answer, stream_symbol() + 1);
+  if (unrolls_long_loops_) assumptions.longest_unrolled = kMaxOpenAxis;
   if (preloads_states) assumptions.initial_states = &trace.initial_states;
   if (time() && is_time_endless) assumptions.take_as_endless(*time());
   if (time() && model_.exported_length > 1) assumptions.take_as_baked(*time(), model_.exported_length);

@@ -23,7 +23,9 @@ class Tracer : public Signature {
     std::optional<Error> error;  ///< With neither, it takes a call to go on.
   };
 
-  Tracer(const Model& model, const Options& options) : Tracer(SettledModel(model.source(), options)) {}
+  Tracer(const Model& model, const Options& options) : Tracer(SettledModel(model.source(), options)) {
+    unrolls_long_loops_ = options.precision == "fixed";
+  }
 
   /// Whether streams start their states as `Trace::initial_states` says. If not, graphs ask whether a state is fresh.
   bool preloads_states = true;
@@ -46,6 +48,7 @@ class Tracer : public Signature {
   std::optional<Trace> probe_after(std::vector<bool> answers) const;
 
   SettledModel model_;
+  bool unrolls_long_loops_ = false;
 };
 
 }  // namespace legato

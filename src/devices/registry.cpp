@@ -96,7 +96,7 @@ std::unique_ptr<Device> open_device(std::string_view name, const DeviceOptions& 
     fail("device '{}' has no option '{}'; its options are {}", name, option,
          known.empty() ? "none" : comma_list(known));
   }
-  require(contains(kind.precisions, precision), "device '{}' has no precision '{}'; it has {}", name, precision,
+  require(contains(kind.precisions, precision), "device '{}' has no precision '{}'; it has {}, fixed", name, precision,
           comma_list(kind.precisions));
   return kind.open(options, precision);
 }

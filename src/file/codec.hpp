@@ -22,7 +22,7 @@ auto fields_of(std::pair<A, B>& pair) {
 }
 inline auto fields_of(std::monostate&) { return std::tie(); }
 inline auto fields_of(Axis& axis) { return std::tie(axis.size, axis.name); }
-inline auto fields_of(Port& port) { return std::tie(port.name, port.dtype, port.shape, port.time_axis); }
+inline auto fields_of(Port& port) { return std::tie(port.name, port.dtype, port.shape, port.time_axis, port.scale); }
 inline auto fields_of(StatePair& pair) { return std::tie(pair.input, pair.output); }
 inline auto fields_of(Format& format) {
   return std::tie(format.dtype, format.layout, format.model_layout, format.mean, format.scale);

@@ -167,6 +167,7 @@ void write(const std::filesystem::path& path, const Heap& heap, const Section& i
 }  // namespace legato::file
 
 bool legato::is_compiled_file(const std::filesystem::path& path) {
+  if (path.extension() == ".legato") return true;
   std::array<std::byte, file::kLine> start{};
   return pread(file::open_to_read(path).number, start.data(), start.size(), 0) > 0 && file::starts_as_program(start);
 }

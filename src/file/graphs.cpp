@@ -50,8 +50,14 @@ Graph recipe_for(const op::Stored& stored) {
   Builder b(recipe);
   if (stored.packing && stored.packing->unpack) {
     Value* unpacked = b.reshape(stored.packing->unpack(b), stored.type.shape);
-    const Tensor again = unpacked->evaluate();
-    if (std::ranges::equal(again.as<float>(), elements.as<float>())) recipe.outputs = {unpacked};
+    const auto is_exact = [&](const Tensor& again) {
+      if (elements.dtype() != DType::f32)
+        return std::equal(again.data(), again.data() + again.bytes(), elements.data());
+      return std::ranges::equal(again.as<float>(), elements.as<float>(), [](float a, float b) {
+        return a == b || std::bit_cast<std::uint32_t>(a) == std::bit_cast<std::uint32_t>(b);
+      });
+    };
+    if (stored.packing->is_rounded || is_exact(unpacked->evaluate())) recipe.outputs = {unpacked};
   }
   if (recipe.outputs.empty()) {
     const bool may_narrow = elements.dtype() == DType::f32 && elements.size() >= kFewestHalves;

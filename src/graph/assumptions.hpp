@@ -43,6 +43,9 @@ class Assumptions {
   /// Takes iterations from what all of a model's loops together may write out, if that many are left.
   bool may_unroll(Index iterations) { return (unrolling_left_ -= iterations) >= 0; }
 
+  /// The most iterations of one loop that are written out.
+  Index longest_unrolled = 32;
+
   /// Where this is set, a state that starts as a constant is entered here, and the stream then starts it so.
   std::map<int, Tensor>* initial_states = nullptr;
 

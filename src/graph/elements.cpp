@@ -107,6 +107,19 @@ std::optional<Tensor> as_exact_halves(const Tensor& tensor) {
   return std::ranges::equal(back.as<float>(), values) ? std::optional(halves) : std::nullopt;
 }
 
+std::optional<Tensor> rounded_to_halves(const Tensor& weights) {
+  Tensor halves = weights.cast(DType::f16);
+  const Tensor back = halves.cast(DType::f32);
+  double size = 0;
+  double error = 0;
+  for (const float* own = back.as<float>().data(); const double weight : weights.as<float>()) {
+    const double lost = *own++ - weight;
+    size += weight * weight;
+    error += lost * lost;
+  }
+  return error <= size * 0x1p-22 ? std::optional(halves) : std::nullopt;
+}
+
 Tensor broadcast_to(const Tensor& source, const Extents& shape) {
   return source.shape() == shape ? source : strided_copy(source, shape, broadcast_strides(source.shape()));
 }

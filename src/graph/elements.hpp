@@ -41,6 +41,8 @@ Tensor broadcast_to(const Tensor& source, const Extents& shape);
 
 /// An f32 tensor as f16, if its elements are finite and that loses nothing.
 std::optional<Tensor> as_exact_halves(const Tensor& tensor);
+/// Likewise, unless one would overflow, or so many are tiny that the whole loses more than rounding does.
+std::optional<Tensor> rounded_to_halves(const Tensor& weights);
 
 /// A tensor seen as [outer, length, inner] around some of its axes.
 struct Lines {

@@ -6,6 +6,8 @@
 
 #include "graph/ops/control.hpp"
 #include "graph/ops/detection.hpp"
+#include "graph/ops/fixed.hpp"
+#include "graph/ops/levels.hpp"
 #include "graph/ops/movement.hpp"
 #include "graph/ops/ordering.hpp"
 #include "graph/ops/pointwise.hpp"
@@ -24,7 +26,8 @@ using Op = std::variant<op::Input, op::Constant, op::Stored, op::Dims, op::Iota,
                         op::MatMul, op::Conv, op::ConvTranspose, op::Pool, op::Dft, op::Det,  //
                         op::Reduce, op::ArgReduce, op::CumSum, op::Softmax, op::Normalize,    //
                         op::TopK, op::DenseRank, op::NonMaxSuppression, op::RoiPool,          //
-                        op::Recurrent,                                                        //
+                        op::Recurrent, op::Quantize, op::AddLevels,                           //
+                        op::ToFixed, op::FixedSum, op::FixedTable,                            //
                         op::Measure, op::If, op::Loop, op::Stretch>;
 
 /// The operator as `T`, which may be a base such as `op::Pointwise`; null if it is something else.

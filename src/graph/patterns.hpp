@@ -36,6 +36,12 @@ inline bool has_weights(const Node& node) {
          node.outputs[0].known == Value::at_run && node.inputs[1]->is_constant();
 }
 
+/// Whether constant weights are whole numbers as reals, whose sums must stay exact.
+inline bool are_whole(const Value* weights) {
+  while (weights->made_by<op::Reshape>() || weights->made_by<op::Transpose>()) weights = weights->input(0);
+  return weights->made_by<op::Cast>() && is_integer(weights->input(0)->dtype());
+}
+
 /// Fewer weights than this gain nothing from being kept as f16.
 constexpr Index kFewestHalves = 1024;
 

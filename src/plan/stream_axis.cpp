@@ -31,7 +31,8 @@ bool add_stream_axis(Graph& graph, const Dim& streams) {
       continue;
     }
     b.name = node->name;
-    const bool broadcasts = op_as<op::Pointwise>(node->op) || op_as<op::MatMul>(node->op);
+    const bool broadcasts =
+        op_as<op::Pointwise>(node->op) || op_as<op::MatMul>(node->op) || op_as<op::FixedSum>(node->op);
     Values inputs = node->inputs;
     for (std::size_t i = 0; i < inputs.size(); ++i) {
       if (!is_parameter(node->op, i)) inputs[i] = lifted(inputs[i], broadcasts);

@@ -12,7 +12,8 @@ namespace {
 using op::Binary;
 
 bool has_constant_weights(const Value* y) {
-  return column_axis(y) && y->users <= 1 && is_float(y->dtype()) && y->input(1)->is_constant();
+  return column_axis(y) && y->users <= 1 && is_float(y->dtype()) && y->input(1)->is_constant() &&
+         !are_whole(y->input(1));
 }
 
 /// A product with constant weights, with nothing but a bias per column on top.

@@ -21,4 +21,19 @@ inline Value* join_axes(Builder& b, Value* x, int axis) {
       x, joined(joined(part(shape, 0, axis), {shape[axis] * shape[axis + 1]}), part(shape, axis + 2, x->rank())));
 }
 
+/// Pads or crops the input of some windows to just what they cover, and moves them there. `fill` is a scalar.
+inline Value* bordered(Builder& b, Value* x, std::vector<op::Window>& windows, Value* fill) {
+  for (int axis = x->rank() - static_cast<int>(windows.size()); op::Window & window : windows) {
+    const Dim covered = max((window.count - 1) * window.stride + window.span(), 0);
+    const auto border = [&](const Dim& width) {
+      Shape shape = x->shape();
+      shape[axis] = max(width, 0);
+      return b.broadcast(fill, shape);
+    };
+    x = b.concat({border(window.before), x, border(covered - window.before - x->dim(axis))}, axis);
+    x = b.slice(x, axis++, max(Dim(0) - std::exchange(window.before, 0), 0), covered);
+  }
+  return x;
+}
+
 }  // namespace legato

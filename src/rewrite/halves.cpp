@@ -1,27 +1,10 @@
 #include "rewrite/halves.hpp"
 
+#include "graph/elements.hpp"
 #include "graph/patterns.hpp"
 #include "rewrite/rewrite.hpp"
 
 namespace legato {
-namespace {
-
-/// Nothing, if one would overflow, or so many are tiny that the whole loses more than rounding does.
-std::optional<Tensor> rounded(const Tensor& weights) {
-  Tensor halves = weights.cast(DType::f16);
-  const Tensor back = halves.cast(DType::f32);
-  double size = 0;
-  double error = 0;
-  for (const float* own = back.as<float>().data(); const double weight : weights.as<float>()) {
-    const double lost = *own++ - weight;
-    size += weight * weight;
-    error += lost * lost;
-  }
-  return error <= size * 0x1p-22 ? std::optional(halves) : std::nullopt;
-}
-
-}  // namespace
-
 Rule gather_before_widening() {
   return {"gather_before_widening", [](Builder& b, Value* y) -> Value* {
             if (!y->made_by<op::Gather>() || y->dtype() != DType::f32 || !y->input(0)->made_by<op::Cast>())
@@ -44,7 +27,7 @@ void round_weights_to_halves(Graph& graph) {
         product((*weights)->shape()).value() >= kFewestHalves) {
       const auto [entry, is_new] = narrowed.emplace(*weights, *weights);
       b.name = (*weights)->node->name;
-      if (const auto halves = is_new ? rounded((*weights)->evaluate()) : std::nullopt)
+      if (const auto halves = is_new ? rounded_to_halves((*weights)->evaluate()) : std::nullopt)
         entry->second = b.cast(b.constant(*halves), DType::f32);
       *weights = entry->second;
     }

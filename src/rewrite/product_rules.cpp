@@ -13,7 +13,9 @@ constexpr Index kWideEnough = 16;
 
 /// W x = (x' W')', so that the weights are the operand that gets packed.
 Value* weights_on_the_right(Builder& b, Value* y) {
-  if (!y->made_by<op::MatMul>() || !y->input(0)->is_constant() || y->dim(-1).lowest() >= kWideEnough) return nullptr;
+  if (!y->made_by<op::MatMul>() || y->dtype() != y->input(0)->dtype() || !y->input(0)->is_constant() ||
+      y->dim(-1).lowest() >= kWideEnough)
+    return nullptr;
   return swap_last_axes(b, b.matmul(swap_last_axes(b, y->input(1)), swap_last_axes(b, y->input(0))));
 }
 
@@ -126,7 +128,8 @@ Value* transposed_as_conv(Builder& b, Value* y) {
 /// With few output channels most lanes would idle, so neighbouring positions become further channels.
 Value* widen_narrow_conv(Builder& b, Value* y) {
   const auto* conv = y->made_by<op::Conv>();
-  if (!conv || conv->groups > 1 || !y->input(1)->is_constant() || y->input(1)->dim(0) == 0) return nullptr;
+  if (!conv || !is_float(y->dtype()) || conv->groups > 1 || !y->input(1)->is_constant() || y->input(1)->dim(0) == 0)
+    return nullptr;
   const op::Window& narrow = conv->windows.back();
   const Index copies = kWideEnough / y->input(1)->dim(0).value();
   const Index size = narrow.size + (copies - 1) * narrow.stride;

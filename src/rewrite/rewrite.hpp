@@ -46,13 +46,16 @@ Rule every_dft_as_products();
 /// Keeps a table that is stored as f16 so.
 Rule gather_before_widening();
 
+/// Makes the products of a model that arrives quantized multiply its integers.
+void multiply_levels(Graph& graph);
+
 /// Finds LSTM and GRU cells that are spelled out as products and activations, and makes them layers of one step.
 void recognise_cells(Graph& graph);
 /// Makes small recurrent layers that do not depend on each other, such as the groups of a grouped one, directions of
 /// one layer.
 void merge_recurrent_layers(Graph& graph);
 
-/// All of the above, in their order, with a device's own rules.
+/// The last two, and the general rules, in their order, with a device's own rules.
 void rewrite_for_kernels(Graph& graph, const std::vector<Rule>& own);
 
 }  // namespace legato

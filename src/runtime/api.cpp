@@ -1,4 +1,5 @@
 // The public classes, as thin shells over the engine.
+#include "runtime/fixed_states.hpp"
 #include "runtime/scratch.hpp"
 #include "runtime/snapshot.hpp"
 
@@ -64,6 +65,10 @@ T& alive(const std::unique_ptr<T>& pointer, std::string_view what) {
 
 std::size_t find_state(const detail::StreamState& stream, std::string_view name) {
   return find_port(stream.engine().signature().states, name, "state");
+}
+
+std::optional<float> scale_of(const detail::StreamState& stream, std::string_view name) {
+  return stream.engine().signature().states[find_state(stream, name)].scale;
 }
 
 }  // namespace
@@ -146,6 +151,16 @@ std::vector<std::string> Stream::states() const {
 }
 
 Tensor Stream::state(std::string_view name) const {
+  const Tensor raw = raw_state(name);
+  const std::optional<float> scale = scale_of(held(), name);
+  if (!scale) return raw;
+  Tensor reals(DType::f32, raw.shape());
+  std::copy_n(raw.data(), raw.bytes(), reals.data());
+  widen_in_place(reals.data(), reals.size(), *scale);
+  return reals;
+}
+
+Tensor Stream::raw_state(std::string_view name) const {
   const Claim claim(held());
   return held().read(find_state(held(), name));
 }
@@ -154,15 +169,27 @@ void Stream::read_state(std::string_view name, const OutputBuffer& buffer) const
   const Claim claim(held());
   const std::size_t state = find_state(held(), name);
   const DeviceMemory* memory = held().engine().memory();
-  void* place = checked_place(buffer, held().describe(state), "state", name);
-  if (memory == nullptr) return held().read(state, place);
-  const Tensor value = held().read(state);
+  const std::optional<float> scale = buffer.dtype == DType::f32 ? scale_of(held(), name) : std::nullopt;
+  TensorView wanted = held().describe(state);
+  if (scale) wanted.dtype = DType::f32;
+  void* place = checked_place(buffer, wanted, "state", name);
+  const auto read = [&](void* elements) {
+    held().read(state, elements);
+    if (scale) widen_in_place(elements, wanted.size(), *scale);
+  };
+  if (memory == nullptr) return read(place);
+  Tensor value(wanted.dtype, {wanted.shape.begin(), wanted.shape.end()});
+  read(value.data());
   copy_bytes(memory, place, value.data(), static_cast<Index>(value.bytes()));
 }
 
 void Stream::set_state(std::string_view name, const TensorView& value) {
   const Claim claim(held());
-  held().write(find_state(held(), name), value);
+  const std::size_t state = find_state(held(), name);
+  const std::optional<float> scale = value.dtype == DType::f32 ? scale_of(held(), name) : std::nullopt;
+  if (!scale) return held().write(state, value);
+  held().write(state, within([&] { return fmt::format("state '{}'", name); },
+                             [&] { return to_steps(copy_to_host(held().engine().memory(), value), *scale); }));
 }
 
 void Stream::reset(std::string_view name) {
@@ -179,9 +206,14 @@ const std::vector<Port>& Program::inputs() const { return engine_->signature().i
 const std::vector<Port>& Program::outputs() const { return engine_->signature().outputs; }
 const std::vector<Port>& Program::states() const { return engine_->signature().states; }
 const std::vector<Port>& Program::final_outputs() const { return engine_->signature().final_outputs; }
-Index Program::delay() const { return engine_->blueprint().outline.delay; }
-const std::map<std::string, std::string>& Program::metadata() const { return engine_->blueprint().outline.metadata; }
+const std::map<std::string, std::optional<Tensor>>& Program::constants() const {
+  return engine_->signature().constants;
+}
+Index Program::delay() const { return engine_->outline().delay; }
+const std::map<std::string, std::string>& Program::metadata() const { return engine_->outline().metadata; }
 std::string Program::device() const { return engine_->device().description(); }
+
+std::map<std::string, Index> Program::saturations() const { return engine_->device().saturations.counts(); }
 
 std::optional<int> Program::gpu() const {
   return engine_->memory() ? std::optional(engine_->memory()->number()) : std::nullopt;
@@ -237,14 +269,7 @@ void Program::run_streams(std::span<Stream* const> streams, const Inputs& inputs
 Workspace Program::workspace(const Shapes& shapes, Index streams) const {
   require(streams > 0, "a workspace cannot be for {} streams", streams);
   Shapes all = shapes;
-  for (const auto& [name, shape] : shapes) engine_->signature().find_input(name);
-  std::vector<TensorView> tensors;
-  for (const Port& port : inputs()) {
-    if (const auto fixed = fixed_shape(port)) all.try_emplace(port.name, *fixed);
-    require(all.contains(port.name), "input '{}' is {}, so the workspace needs its shape", port.name, to_string(port));
-    tensors.emplace_back(port.dtype, all[port.name], nullptr);
-  }
-  return Workspace(std::make_unique<Scratch>(engine_, tensors, streams));
+  return Workspace(std::make_unique<Scratch>(engine_, engine_->inputs_of(all, "the workspace"), streams));
 }
 
 PlanInfo Program::plan(const Inputs& inputs) const { return Scratch::of_this_thread().describe(*engine_, inputs); }

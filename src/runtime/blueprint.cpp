@@ -1,5 +1,7 @@
 #include "runtime/blueprint.hpp"
 
+#include <cmath>
+
 namespace legato {
 
 Index Outline::batch() const {
@@ -14,6 +16,18 @@ bool Outline::may_stage() const {
          std::ranges::all_of(sizings, [](const StateSizing& state) { return state.growing.empty(); });
 }
 
+std::vector<Type> Outline::initial_types(Symbols& symbols) const {
+  std::vector<Type> types;
+  for (std::size_t i = 0; i < sizings.size(); ++i) types.push_back(initial_type(i, symbols));
+  return types;
+}
+
+Type Outline::initial_type(std::size_t state, Symbols& symbols) const {
+  Type type = sizings[state].initial;
+  for (Dim& dim : type.shape) dim = std::max<Index>(dim.evaluate(symbols), 0);
+  return type;
+}
+
 void Outline::after_reading() const {
   const std::size_t own = ports.states.size();
   require(timeline ? !asks_if_fresh && sizings.size() >= own + ports.inputs.size() : sizings.size() == own,
@@ -23,6 +37,9 @@ void Outline::after_reading() const {
     require(sizings[i].initial.dtype == port.dtype && sizings[i].initial.shape.size() == axes_of(port).size(),
             "'{}' cannot start as {}", port.name, sizings[i].initial);
   }
+  for (const Port& state : ports.states)
+    require(!state.scale || (state.dtype == DType::i16 && std::isnormal(*state.scale)),
+            "state '{}' cannot have its scale", state.name);
   for (const auto& [state, value] : initial_states)
     require(std::cmp_less(state, own) && state >= 0, "there is no state {}", state);
   if (!timeline) return;
@@ -35,7 +52,8 @@ void Outline::after_reading() const {
 std::shared_ptr<Device> Settings::open() const {
   require(threads >= 0, "the number of threads cannot be {}", threads);
   require(weights == "f32" || weights == "f16", "weights are kept as f32 or f16, not as '{}'", weights);
-  const std::shared_ptr<Device> opened = open_device(device, device_options, precision);
+  const std::shared_ptr<Device> opened = open_device(device, device_options, is_fixed() ? "f32" : precision);
+  for (const auto& [layer, own] : layer_precisions) opened->set_precision(layer, own);
   if (weights == "f16") opened->keep_weights_small();
   return opened;
 }

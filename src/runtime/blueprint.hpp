@@ -32,6 +32,9 @@ struct Outline {
   Index batch() const;
   /// Whether many steps of a stream can share the work that need not wait for its states.
   bool may_stage() const;
+  /// The types that states start with, given the symbols of a call's inputs, or unset ones.
+  Type initial_type(std::size_t state, Symbols& symbols) const;
+  std::vector<Type> initial_types(Symbols& symbols) const;
 
   auto fields() {
     return std::tie(ports, metadata, sizings, initial_states, asks_if_fresh, has_one_route, timeline, delay);
@@ -63,10 +66,13 @@ struct Settings {
   DeviceOptions device_options;
   std::string precision, weights;
   int threads = 0;
+  std::map<std::string, std::string> layer_precisions{};  ///< By the names of nodes, as `quantize` chose them.
 
+  /// That is done to the graph, and the device need not know.
+  bool is_fixed() const { return precision == "fixed"; }
   std::shared_ptr<Device> open() const;
 
-  auto fields() { return std::tie(device, device_options, precision, weights, threads); }
+  auto fields() { return std::tie(device, device_options, precision, weights, threads, layer_precisions); }
 };
 
 /// Any threads may share its constant members.

@@ -6,6 +6,7 @@
 #include "plan/plan.hpp"
 #include "runtime/device_memory.hpp"
 #include "runtime/draft.hpp"
+#include "runtime/saturations.hpp"
 
 namespace legato {
 
@@ -38,6 +39,8 @@ class Device {
  public:
   virtual ~Device() = default;
 
+  Saturations saturations;
+
   /// The device and what it runs on.
   virtual std::string description() const = 0;
   /// Null if it works in the host's.
@@ -51,6 +54,10 @@ class Device {
   virtual bool wants_vector_rules() const { return false; }
   /// Asks it to do without methods that make the weights larger.
   virtual void keep_weights_small() {}
+  /// Gives the nodes of one name another of its precisions.
+  virtual void set_precision(const std::string&, std::string_view) {
+    fail("{} has one precision for all layers", description());
+  }
 
   // A device that needs none of the rest gets a compiled file's graphs like any others.
 

@@ -82,7 +82,7 @@ Engine::Engine(std::shared_ptr<Blueprint> blueprint, Settings settings, std::sha
     else variants_.add(variant);
   }
   Symbols unset;
-  initial_layout_ = unset_layout_ = std::make_shared<const StateLayout>(initial_types(unset));
+  initial_layout_ = unset_layout_ = std::make_shared<const StateLayout>(outline_.initial_types(unset));
   if (timeline()) bind_usual_step();
   else if (outline_.has_one_route) bind_only_call();
 }
@@ -135,16 +135,15 @@ void Engine::expect(const Binding& binding) const {
   initial_layout_ = binding.state;
 }
 
-std::vector<Type> Engine::initial_types(Symbols& symbols) const {
-  std::vector<Type> types;
-  for (std::size_t i = 0; i < outline_.sizings.size(); ++i) types.push_back(initial_type(i, symbols));
-  return types;
-}
-
-Type Engine::initial_type(std::size_t state, Symbols& symbols) const {
-  Type type = outline_.sizings[state].initial;
-  for (Dim& dim : type.shape) dim = std::max<Index>(dim.evaluate(symbols), 0);
-  return type;
+std::vector<TensorView> Engine::inputs_of(Shapes& shapes, std::string_view user) const {
+  for (const auto& [name, shape] : shapes) signature_.find_input(name);
+  std::vector<TensorView> tensors;
+  for (const Port& port : signature_.inputs) {
+    if (const auto fixed = fixed_shape(port)) shapes.try_emplace(port.name, *fixed);
+    require(shapes.contains(port.name), "input '{}' is {}, so {} needs its shape", port.name, to_string(port), user);
+    tensors.emplace_back(port.dtype, shapes[port.name], nullptr);
+  }
+  return tensors;
 }
 
 std::shared_ptr<Variant> Engine::variant_for(Symbols& symbols) const {

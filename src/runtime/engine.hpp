@@ -78,6 +78,7 @@ class detail::Engine {
          const Engine* full = nullptr);
 
   const Blueprint& blueprint() const { return *blueprint_; }
+  const Outline& outline() const { return outline_; }
   const Settings& settings() const { return settings_; }
   /// The kind of call that it was ready for from the start, if any.
   const Binding* opening() const { return opening_.get(); }
@@ -112,9 +113,6 @@ class detail::Engine {
   bool asks_if_fresh() const { return outline_.asks_if_fresh; }
   /// The shape of a state that no input has sized yet.
   const Extents& unset_shape(std::size_t state) const { return unset_layout_->slots[state].shape; }
-  std::vector<Type> initial_types(Symbols& symbols) const;
-  /// The type that a state starts with, given the symbols of a call's inputs, or unset ones.
-  Type initial_type(std::size_t state, Symbols& symbols) const;
   /// Whether an axis of a state changes from step to step, and whether any is not fixed.
   bool grows(std::size_t state, int axis) const { return contains(outline_.sizings[state].growing, axis); }
   bool grows(std::size_t state) const { return !outline_.sizings[state].growing.empty(); }
@@ -124,6 +122,8 @@ class detail::Engine {
     return !outline_.sizings[state].initial.shape[axis].is_constant();
   }
 
+  /// Inputs without data. The shapes that are fixed may be left out, and are then added.
+  std::vector<TensorView> inputs_of(Shapes& shapes, std::string_view user) const;
   /// Checks a call, and finds or makes its binding. Inputs may lack data, unless their values matter.
   std::shared_ptr<const Binding> bind(const Call& call, Types states) const;
   const Plan& plan(const Binding& binding, Index streams) const;

@@ -28,7 +28,7 @@ std::shared_ptr<Variant> Engine::timed_variant(const Call& call, Types states, S
       passes(step_->guards, symbols),
       "the model takes another path than the one that was made to stream; give these shapes and values when compiling");
   for (std::size_t i = signature_.states.size(); i < states.size(); ++i) {
-    const Type due = initial_type(i, symbols);
+    const Type due = outline_.initial_type(i, symbols);
     require(states[i] == due, "only the length along time may change within a sequence, but {} became {}", states[i],
             due);
   }

@@ -88,6 +88,8 @@ Settings with_changes(Settings settings, const LoadOptions& options) {
   if (options.device && options.device != settings.device) {
     settings.device = *options.device;
     settings.device_options.clear();
+    settings.layer_precisions.clear();
+    if (!settings.is_fixed()) settings.precision = "f32";
   }
   for (const auto& [name, value] : options.device_options) settings.device_options[name] = value;
   settings.threads = options.threads.value_or(settings.threads);
@@ -102,7 +104,7 @@ Program open(const std::shared_ptr<file::Image>& image, const LoadOptions& optio
   image->is_tuned =
       settings.device == saved.settings.device && saved.kernels == kernels_name() && device->adopt(saved.tuning);
   std::function<std::shared_ptr<Blueprint>()> model;
-  if (saved.model) model = std::bind_front(reopen_model, *saved.model, saved.is_for_vector_kernels);
+  if (saved.model) model = std::bind_front(reopen_model, *saved.model, device->wants_vector_rules());
   const auto blueprint =
       std::make_shared<FileBlueprint>(std::move(saved.graphs), saved.smaller_batches, std::move(model));
   return Program(std::make_shared<const detail::Engine>(blueprint, settings, device));

@@ -3,11 +3,14 @@
 namespace legato {
 
 Lowered::Lowered(Draft draft, Device& device, const Dim& streams)
-    : arguments_(draft.arguments),
-      outputs_(draft.outputs),
-      next_states_(draft.next_states),
-      executable_(draft.is_cached() ? device.restore(std::move(draft), streams)
-                                    : device.lower(std::move(draft.graph()), streams)) {}
+    : arguments_(draft.arguments), outputs_(draft.outputs), next_states_(draft.next_states) {
+  if (draft.is_cached()) {
+    executable_ = device.restore(std::move(draft), streams);
+    return;
+  }
+  device.saturations.attach(draft.graph());
+  executable_ = device.lower(std::move(draft.graph()), streams);
+}
 
 Regions Lowered::checked_regions(Symbols& symbols, Types inputs, Types states, Index streams) const {
   require(next_states_ == std::ssize(states), "the graph has {} states, not {}", next_states_, states.size());

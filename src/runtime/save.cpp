@@ -2,6 +2,7 @@
 #include "file/codec.hpp"
 #include "file/container.hpp"
 #include "file/replace.hpp"
+#include "graph/hash.hpp"
 #include "graph/patterns.hpp"
 #include "runtime/engine.hpp"
 #include "runtime/saved_program.hpp"
@@ -30,12 +31,12 @@ class Saver {
     const Blueprint& blueprint = engine.blueprint();
     SavedProgram program{.settings = engine.settings(),
                          .kernels = std::string(kernels_name()),
-                         .is_for_vector_kernels = device_->wants_vector_rules(),
+
                          .graphs = saved(blueprint, engine.opening())};
+    program.tuning = device_->tuning();
     if (const auto smaller = smaller_batches_of(blueprint))
       program.smaller_batches = file::encode(heap, saved(*smaller, nullptr));
     if (!has_all_routes_) program.model = blueprint.save_model(heap);
-    program.tuning = device_->tuning();
     // The tuning has it, and does not keep the file from other machines.
     if (!program.tuning.target.empty()) program.settings.device_options.erase("target");
     index = file::encode(heap, program);
@@ -76,10 +77,26 @@ class Saver {
         draft.cache = variant.lowered->executable().save(symbols, call->plan().regions, call->state->types(), heap);
       }
     }
+    keep_one_packing(graph, draft.cache.has_value());
     draft.saved = file::encode(heap, graph);
     draft.forget_graph();
   }
 
+  /// Weights that an earlier graph has in another form are taken from that, and packed when this graph is first needed.
+  void keep_one_packing(Graph& graph, bool are_all_needed) {
+    for (Node* node : graph.nodes()) {
+      for (const auto* body : bodies_of(node->op)) keep_one_packing(**body, are_all_needed);
+      const auto* stored = op_as<op::Stored>(node->op);
+      if (!stored || !stored->packing || stored->packing->form.empty() || stored->packing->is_rounded) continue;
+      const Tensor elements = stored->read();
+      const Packing& first =
+          first_packings_.emplace(hash_bytes({elements.data(), elements.bytes()}), *stored->packing).first->second;
+      if (!are_all_needed && first.block.data() != stored->packing->block.data())
+        *stored->packing = {.unpack = first.unpack};
+    }
+  }
+
+  std::map<std::uint64_t, Packing> first_packings_;
   std::shared_ptr<Device> device_;
   bool has_all_routes_ = true;
 };

@@ -21,12 +21,11 @@ struct SavedProgram {
   /// Packed weights and plans are a cache, for the release whose kernels have this name and for this tuning.
   std::string kernels;
   Tuning tuning;
-  bool is_for_vector_kernels = false;
   SavedGraphs graphs;
   std::optional<file::Section> smaller_batches;  ///< Their `SavedGraphs`.
   std::optional<file::Section> model;            ///< Only if some calls have no route.
 
-  auto fields() { return std::tie(settings, kernels, tuning, is_for_vector_kernels, graphs, smaller_batches, model); }
+  auto fields() { return std::tie(settings, kernels, tuning, graphs, smaller_batches, model); }
 };
 
 /// A hash of the sources that decide what packed weights and plans mean. The build writes it.

@@ -20,7 +20,7 @@ Scratch& Scratch::of_this_thread() {
 Scratch::Scratch(std::shared_ptr<const Engine> engine, std::span<const TensorView> inputs, Index streams)
     : engine_(std::move(engine)) {
   Symbols symbols = engine_->signature().read_inputs(inputs);
-  const std::vector<Type> states = engine_->initial_types(symbols);
+  const std::vector<Type> states = engine_->outline().initial_types(symbols);
   if (const Timeline* timeline = engine_->timeline()) {
     // Every call of a sequence's start, and then one round of those that repeat.
     const Index frames = engine_->signature().frames_in(inputs);
@@ -220,7 +220,7 @@ PlanInfo Scratch::describe(const Engine& full, const Inputs& inputs) {
   timing_.clear();
   if (const Timeline* timeline = engine.timeline())
     timeline->time_step(timeline->settled(), engine.signature().frames_in(tensors), timing_);
-  const auto binding = engine.bind({tensors, timing_}, engine.initial_types(symbols));
+  const auto binding = engine.bind({tensors, timing_}, engine.outline().initial_types(symbols));
   require(binding->routine() == nullptr,
           "there is no one plan, since tensor data decides the program's shapes or its path");
   return engine.describe(*binding);

@@ -59,7 +59,7 @@ void Scratch::run_chunks(StreamState& stream, const Inputs& inputs, OutputSink& 
 
   const Claim claim(stream);
   const Binding& binding = prepare(stream, share_of(tensors, 0));
-  bool are_alike = count > 1 && engine.blueprint().outline.may_stage() && !binding.routine() &&
+  bool are_alike = count > 1 && engine.outline().may_stage() && !binding.routine() &&
                    binding.plan().state == binding.plan().next_state;
   for (Index i = 1; are_alike && i < count; ++i) are_alike = binding.accepts({share_of(tensors, i)});
 

@@ -82,7 +82,7 @@ std::size_t Signature::find_input(std::string_view name) const {
     return found - inputs.begin();
   require(std::ranges::count(states, name, &Port::name) == 0,
           "'{}' is a state, which the stream keeps, and not an input", name);
-  require(!contains(constants, name), "'{}' was made a constant when compiling, and is not an input", name);
+  require(!constants.contains(std::string(name)), "'{}' was made a constant when compiling, and is not an input", name);
   return find_port(inputs, name, "input");
 }
 

@@ -9,8 +9,9 @@ namespace legato {
 /// What a program takes, keeps and gives, once the options have had their say.
 struct Ports {
   std::vector<Port> inputs, outputs, states;
-  std::vector<Port> final_outputs;     ///< Of `Stream::finish`.
-  std::vector<std::string> constants;  ///< The inputs that were fixed.
+  std::vector<Port> final_outputs;  ///< Of `Stream::finish`.
+  std::map<std::string, std::optional<Tensor>>
+      constants;  ///< The inputs that were fixed, with the values of small ones.
   /// Tells apart programs whose streams could not carry on from each other's states.
   std::uint64_t fingerprint = 0;
 

@@ -102,7 +102,8 @@ void restore_snapshot(StreamState& stream, std::span<const std::byte> snapshot) 
           header.version, kVersion);
   require(header.checksum == hash_bytes(snapshot.subspan(kUnchecked)), "the snapshot is damaged or cut short");
   require(header.fingerprint == stream.engine().signature().fingerprint,
-          "the snapshot is of another program: the model's file, the constants, the states or the time axes differ");
+          "the snapshot is of another program: the model's file, the constants, the states, their scales or the time "
+          "axes differ");
   try {
     within([] { return "the snapshot does not fit the program"; },
            [&] { restore_states(stream, header.position, snapshot.subspan(sizeof header)); });

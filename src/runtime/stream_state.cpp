@@ -25,7 +25,7 @@ void StreamState::rebind(const Call& call, std::span<const std::shared_ptr<const
     std::vector<Type> types = layout_->types();
     Symbols symbols = engine_->signature().read_inputs(call.inputs);
     for (std::size_t i = 0; i < types.size(); ++i)
-      if (is_unset_[i]) types[i] = engine_->initial_type(i, symbols);
+      if (is_unset_[i]) types[i] = engine_->outline().initial_type(i, symbols);
     binding = engine_->bind(call, types);
   }
   adopt(binding->state);

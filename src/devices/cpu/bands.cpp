@@ -21,8 +21,8 @@ PerAxis for_one_stream(PerAxis extents) {
   extents[0] = 1;
   return extents;
 }
-double bytes_of(const PerAxis& extents) {
-  return static_cast<double>(element_count(for_one_stream(extents))) * sizeof(float);
+double bytes_of(const Value* value, const PerAxis& extents) {
+  return static_cast<double>(element_count(for_one_stream(extents))) * (value->dtype() == DType::u8 ? 1 : 4);
 }
 
 struct Costs {
@@ -49,11 +49,12 @@ class Search {
       : lowering_(lowering), machine_(lowering.machine), links_(graph.value_count()) {
     for (const BoundNode& node : bound.nodes()) {
       const Value* result = lowering.epilogues.result_of(node.node);
-      const bool suits =
-          is_product(node.op) || only_shows(node.op) ||
-          is_any_of<op::Unary, op::Binary, op::Select, op::Cast, op::Softmax, op::Normalize, op::Reduce>(node.op);
-      if (!suits || result->known != Value::at_run ||
-          (result->dtype() != DType::f32 && result->dtype() != DType::boolean) ||
+      const bool suits = is_product(node.op) || only_shows(node.op) ||
+                         is_any_of<op::Unary, op::Binary, op::Select, op::Cast, op::Quantize, op::AddLevels,
+                                   op::Softmax, op::Normalize, op::Reduce>(node.op);
+      const bool lacks_kernel = is_any_of<op::MatMul, op::Conv>(node.op) && !lowering.prepared.contains(node.node);
+      if (!suits || lacks_kernel || result->known != Value::at_run ||
+          !contains(std::array{DType::f32, DType::boolean, DType::u8}, result->dtype()) ||
           lowering.epilogues.has_taken(node.node) || contains(graph.next_states, result))
         continue;
       Link link{&node,
@@ -129,7 +130,7 @@ class Search {
   }
   bool is_large(double bytes) const { return bytes > 0.4 * static_cast<double>(machine_.own_cache); }
   bool is_large(const Value* value) const {
-    return links_[value->id] && is_large(bytes_of(links_[value->id]->extents));
+    return links_[value->id] && is_large(bytes_of(value, links_[value->id]->extents));
   }
   bool holds_much(const Link& link) const { return is_large(costs_of(link, for_one_stream(link.extents)).inner / 2); }
   double cost_of_passing(double bytes) const {
@@ -145,9 +146,12 @@ class Search {
     const auto* conv = op_as<op::Conv>(op);
     const Index columns = conv ? b[0] : b.back();
     const Index depth = conv ? element_count(b) / columns : b[b.size() - 2];
-    const auto weights = static_cast<double>(depth * columns) * sizeof(float);
     const Prepared& prepared = *prepared_for(link);
-    const double rate = prepared.is_crossed ? 0.75 : 1;
+    const auto batch = static_cast<int>(extents.size()) - 2;
+    const Index matrices =
+        conv ? 1 : std::min(element_count(part(extents, 0, batch)), element_count(b) / (depth * columns));
+    const auto weights = static_cast<double>(matrices * depth * columns * bytes_of_weight(prepared.arithmetic));
+    const double rate = machine_.cost_of_term(prepared.arithmetic);
     if (!prepared.winograd) return {elements * (rate * static_cast<double>(depth) + kPerElement), weights, 0};
 
     const WinogradForm& form = *prepared.winograd;
@@ -197,8 +201,8 @@ class Search {
       const Costs whole = costs_of(link, for_one_stream(link.extents));
       const Costs part = costs_of(link, own.box.extents);
       if (chain.size() > 1 && !only_shows(op) && (own.is_stored || !is_pointwise) &&
-          bytes_of(link.extents) > best.fit.bytes / 2)
-        saved += cost_of_passing(bytes_of(link.extents));
+          bytes_of(link.result, link.extents) > best.fit.bytes / 2)
+        saved += cost_of_passing(bytes_of(link.result, link.extents));
       if (whole.inner > best.fit.bytes) saved += cost_of_passing(whole.inner);
       overhead += shares * part.work - whole.work +
                   (only_shows(op) ? 0
@@ -206,16 +210,16 @@ class Search {
                                         (whole.inner > 0 ? 6
                                          : is_pointwise  ? 0.5
                                                          : 3));
-      weights += whole.weights;
+      weights += part.weights;
       // Weights that no longer stay in the cache are fetched ahead, but a thin band has too little arithmetic to hide
       // that.
-      const double waiting = whole.weights * machine_.cost_of_byte(static_cast<Index>(whole.weights));
+      const double waiting = part.weights * machine_.cost_of_byte(static_cast<Index>(part.weights));
       overhead += (bands - 1) * (Machine::overlapped(part.work, waiting) - part.work);
-      double touched = bytes_of(own.box.extents) + part.inner;
+      double touched = bytes_of(link.result, own.box.extents) + part.inner;
       has_product = has_product || is_product(op);
       for (std::size_t i = 0; i < link.inputs.size(); ++i) {
         if (i == 1 && whole.weights > 0) continue;
-        touched += bytes_of((*needs)[i].extents);
+        touched += bytes_of(link.inputs[i], (*needs)[i].extents);
         if (!is_large(link.inputs[i])) continue;
         Wanted& input = wanted.try_emplace(link.inputs[i]->id, Wanted{(*needs)[i]}).first->second;
         input.box.include((*needs)[i]);
@@ -230,6 +234,14 @@ class Search {
       // A chain that stops here leaves the nodes before it to another, so going on must gain more than a little.
       const double score = 0.5 * best.fit.saves * saved - loss;
       if (!has_product || best.fit.saves * saved <= loss || score <= best.score) continue;
+      // But it must not stop at a value that dwarfs its result, as attention's scores do. No other chain would keep
+      // that small.
+      const double most =
+          std::max(8 * bytes_of(last.result, last.extents), static_cast<double>(machine_.shared_cache) / 8);
+      const auto is_huge = [&](int pending) {
+        return bytes_of(links_[pending]->result, links_[pending]->extents) > most;
+      };
+      if (std::ranges::any_of(std::views::keys(wanted), is_huge)) continue;
       best = {best.fit, Chain{{}, band}, score};
       for (const Link* member : chain) best.chain->links.push_back(*member);
     }

@@ -23,7 +23,9 @@ bool Binder::slide_strips(const op::Windowed& op, const Prepared& prepared) {
     return windows[1].size % length == 0 && (prepared.weights ? length >= 3 : length <= 3);
   });
   if (op.windows.size() > 2 || windows[1].dilation > 1 || windows[1].stride > 2 || columns < kStrips.back() ||
-      segment == kSegments.end() || shows_state(0))
+      segment == kSegments.end() || shows_state(0) ||
+      (prepared.rescale.result != Rescale::sums &&
+       input(0).extents[op.channel_axis(source(0)->rank())] % lowering_.machine.kernels.lanes != 0))
     return false;
   const auto* strip = std::ranges::min_element(
       kStrips, {}, [&](Index width) { return (columns + width - 1) / width * (2 * width + 3); });
@@ -31,7 +33,7 @@ bool Binder::slide_strips(const op::Windowed& op, const Prepared& prepared) {
   const int channels = op.channel_axis(source(0)->rank());
   const Axes order = channels_last(source(0)->rank(), channels);
   const View x = image(channels);
-  const View result = schedule_.allocate(DType::f32, output_extents(), order);
+  const View result = schedule_.allocate(prepared.result->dtype(), output_extents(), order);
   std::optional<View> addend = addend_of(prepared, order);
   if (addend) addend = as_image(*addend, channels);
   values_[prepared.result->id] = result;
@@ -59,7 +61,7 @@ bool Binder::slide_strips(const op::Windowed& op, const Prepared& prepared) {
     nest(strips, {(columns + width - 1) / width, {0, 0, 0, 0, width}});
     encoder.step(DepthwiseParams{encoder.address(x), encoder.address(y), address_of(prepared.weights),
                                  encoder.table(strips), axis(0), axis(1), y.extents.back(), strip, segment,
-                                 epilogue_of(prepared, addend, encoder)});
+                                 epilogue_of(prepared, addend, encoder), prepared.rescale});
   };
   schedule_.add(std::move(task));
   return true;

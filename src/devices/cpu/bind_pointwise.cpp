@@ -76,7 +76,9 @@ bool Binder::bind(const Binary& op) {
       {Binary::div, Opcode::div},     {Binary::pow, Opcode::pow},     {Binary::min, Opcode::min},
       {Binary::max, Opcode::max},     {Binary::leaky, Opcode::leaky}, {Binary::elu, Opcode::elu},
       {Binary::equal, Opcode::equal}, {Binary::less, Opcode::less},   {Binary::less_equal, Opcode::less_equal}};
-  if (input_type(0) == DType::i32) return op.kind == Binary::equal && bind_pointwise(Opcode::equal_i32);
+  static const std::map<Binary::Kind, Opcode> kOfIntegers{
+      {Binary::add, Opcode::add_i32}, {Binary::mul, Opcode::mul_i32}, {Binary::equal, Opcode::equal_i32}};
+  if (input_type(0) == DType::i32) return bind_pointwise(look_up(kOfIntegers, op.kind));
   const bool is_logic =
       input_type(0) == DType::boolean && (op.compares() || op.kind == Binary::min || op.kind == Binary::max);
   return (input_type(0) == DType::f32 || is_logic) && bind_pointwise(look_up(kOpcodes, op.kind));
@@ -88,9 +90,30 @@ bool Binder::bind(const op::Select&) {
 
 bool Binder::bind(const op::Cast& op) {
   if (op.to == DType::f16 && input_type(0) == DType::f32) return bind_pointwise(Opcode::to_half);
+  const bool has_levels = input_type(0) == DType::u8 || input_type(0) == DType::i8;
+  if (has_levels && op.to == DType::i16) return bind_pointwise(Opcode::copy);
+  if (has_levels && op.to == DType::i32) return bind_pointwise(Opcode::to_i32);
   if (op.to != DType::f32) return false;
   if (input_type(0) == DType::i32) return bind_pointwise(Opcode::from_i32);
   return converting_access(input_type(0)) && bind_pointwise(Opcode::copy);
+}
+
+View Binder::everywhere(float number) { return filled(Tensor::scalar(number), output_extents()).pieces[0].view; }
+
+bool Binder::bind(const op::Quantize& op) {
+  const PerAxis extents = output_extents();
+  return define(compute(Opcode::quantize,
+                        {view(0).broadcast(extents), view(1).broadcast(extents), everywhere(op.lowest())}, op.to));
+}
+
+bool Binder::bind(const op::AddLevels& op) {
+  const auto scaled = [&](std::size_t i, float factor) {
+    return compute(Opcode::scale, {view(i).broadcast(output_extents()), everywhere(factor)}, DType::f32);
+  };
+  const View sum = compute(Opcode::add, {scaled(0, op.left), scaled(1, op.right)}, DType::f32);
+  const View zero = everywhere(0);
+  return define(compute(Opcode::quantize, {compute(Opcode::add, {sum, everywhere(op.offset)}, DType::f32), zero, zero},
+                        DType::u8));
 }
 
 }  // namespace legato::cpu

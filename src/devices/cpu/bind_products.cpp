@@ -43,7 +43,8 @@ Mosaic under_taps(const Mosaic& x, int axis, Index start, Index taps, Index dila
 }  // namespace
 
 void Binder::add_product(Product product, const View& result, std::vector<View> reads) {
-  if (product.mode == ProductParams::dot) join_taps(product.taps, product.depth_stride, !product.prepared.is_crossed);
+  if (product.mode == ProductParams::dot)
+    join_taps(product.taps, product.depth_stride, !product.prepared.takes_chunks());
   if (product.plain_b) reads.push_back(*product.plain_b);
   if (product.addend) reads.push_back(*product.addend);
   Index depth = 0;
@@ -53,11 +54,14 @@ void Binder::add_product(Product product, const View& result, std::vector<View> 
   Index matrices = 1;
   for (int axis = 0; axis + 1 < result.rank(); ++axis)
     matrices *= product.strides[axis][1] == 0 ? 1 : result.extents[axis];
-  const Index weight_bytes = product.plain_b ? 0 : matrices * depth * columns * (product.prepared.is_narrow ? 2 : 4);
+  const Index weight_bytes = product.plain_b ? 0 : matrices * depth * columns * product.prepared.weight_size();
 
   // A block of A stays in the core's own cache while the panels of B pass through.
-  const Index row_size =
-      product.prepared.is_crossed ? CrossedParams::Layout(product.packed_rows, 0).row_size() : depth + 1;
+  const Arithmetic arithmetic = product.prepared.arithmetic;
+  const Index row_size = is_whole(arithmetic)     ? IntegerParams::row_size(product.packed_rows, arithmetic)
+                         : takes_dots(arithmetic) ? DotsParams::Layout(product.packed_rows, 0, arithmetic).row_size()
+                         : arithmetic == Arithmetic::crossed ? CrossedParams::Layout(product.packed_rows, 0).row_size()
+                                                             : depth + 1;
   const Index block_rows = std::clamp<Index>(
       lowering_.machine.own_cache / 2 / (row_size * Index{sizeof(float)}) / 12 * 12, 48, ProductParams::kMostBlockRows);
   // Some processors convert with their multiply-add units. A panel that is widened beforehand must stay in the cache.
@@ -73,8 +77,9 @@ void Binder::add_product(Product product, const View& result, std::vector<View> 
     for (int axis = 0; axis + 1 < c.rank(); ++axis) {
       const auto [a, b, bias] = product.strides[axis];
       const Index addend = product.addend ? product.addend->strides[axis] : 0;
-      if (b == 0 && bias == 0) nest(rows, {c.extents[axis], {a, c.strides[axis], addend}});
-      else nest(batches, {c.extents[axis], {a, c.strides[axis], addend, b, bias}});
+      const Index own = c.strides[axis] * (is_whole(arithmetic) ? encoder.element_size(c) : 1);
+      if (b == 0 && bias == 0) nest(rows, {c.extents[axis], {a, own, addend}});
+      else nest(batches, {c.extents[axis], {a, own, addend, b, bias}});
     }
     if (rows.empty()) rows.emplace_back();
     const auto& b = product.plain_b;
@@ -101,9 +106,19 @@ void Binder::add_product(Product product, const View& result, std::vector<View> 
                                .ring_size = a.size,
                                .first_fetch = encoder.fetches_due.first,
                                .end_fetch = product.mode == ProductParams::dot ? encoder.fetches_due.second : 0};
-    if (!product.prepared.is_crossed) {
+    if (!product.prepared.takes_chunks()) {
       encoder.need_temporary(may_widen ? panel_size : 0);
       return encoder.step(params);
+    }
+    if (is_whole(arithmetic)) {
+      const IntegerParams integers{params, arithmetic, product.prepared.rescale};
+      encoder.need_temporary(integers.temporary_floats(c.size() / columns));
+      return encoder.step(integers);
+    }
+    if (takes_dots(arithmetic)) {
+      const DotsParams dots{params, arithmetic};
+      encoder.need_temporary(dots.temporary_floats(c.size() / columns));
+      return encoder.step(dots);
     }
     const CrossedParams crossed{params};
     encoder.need_temporary(crossed.temporary_floats(c.size() / columns, widest));
@@ -124,7 +139,7 @@ std::optional<View> Binder::addend_of(const Prepared& prepared, const Axes& orde
     const View& whole = addend.pieces[0].view;
     if (whole.is_contiguous_along(order.back()) && schedule_.buffer(whole).has_slack()) return whole;
   }
-  View copy = schedule_.materialize(addend, DType::f32, order);
+  View copy = schedule_.materialize(addend, prepared.addend->dtype(), order);
   addend = copy;
   return copy;
 }
@@ -146,18 +161,22 @@ View Binder::as_right_operand() {
   return copy;
 }
 
+bool Binder::has_product_kernel() {
+  return input_type(0) == DType::f32 || (lowering_.prepared.contains(node_) && lowering_.prepared.at(node_).weights);
+}
+
 bool Binder::bind(const op::MatMul&) {
-  if (input_type(0) != DType::f32) return false;
-  if (multiply_cache()) return true;
+  if (!has_product_kernel()) return false;
+  if (input_type(0) == DType::f32 && multiply_cache()) return true;
   const PerAxis extents = output_extents();
   const int last = static_cast<int>(extents.size()) - 1;
   const Index depth = input(0).extents[last];
   const Index columns = extents[last];
   Product product{.prepared = lowering_.prepared.at(node_), .taps = {{0, 0, depth}}, .packed_rows = depth};
 
-  View a = view(0);
+  View a = is_whole(product.prepared.arithmetic) ? with_slack(0, last) : view(0);
   if (!a.is_contiguous_along(last) &&
-      (product.prepared.is_crossed || (a.size() > kLargeOperand && columns > lowering_.store.panel_width())))
+      (product.prepared.takes_chunks() || (a.size() > kLargeOperand && columns > lowering_.store.panel_width())))
     a = view_in_order(0, with_innermost(a.order(), last, last + 1));
   product.depth_stride = a.strides[last];
 
@@ -171,7 +190,7 @@ bool Binder::bind(const op::MatMul&) {
   for (int axis = 0; axis < last; ++axis)
     product.strides.push_back({a.extents[axis] == 1 ? 0 : a.strides[axis], axis + 1 < last ? b_strides[axis] : 0, 0});
 
-  const View result = schedule_.allocate(DType::f32, extents);
+  const View result = schedule_.allocate(product.prepared.result->dtype(), extents);
   product.addend = addend_of(product.prepared, axis_range(0, last + 1));
   values_[product.prepared.result->id] = result;
   add_product(std::move(product), result, {a});
@@ -199,7 +218,7 @@ View Binder::slide(const op::Windowed& op, Product& product, float padding) {
     const auto border = [&](Index width) {
       PerAxis extents = padded.extents;
       extents[axis] = std::max<Index>(width, 0);
-      return filled(Tensor::scalar(padding), extents);
+      return filled(Tensor::scalar(padding).cast(input_type(0)), extents);
     };
     Mosaic longer = border(-low);
     inside.origin[axis] = longer.extents[axis];
@@ -223,14 +242,14 @@ View Binder::slide(const op::Windowed& op, Product& product, float padding) {
   const Axes order = channels_last(source(0)->rank(), channels);
   View x;
   if (is_thinned || padded.extents != input(0).extents) {
-    x = schedule_.materialize(padded, DType::f32, order);
+    x = schedule_.materialize(padded, input_type(0), order);
     // With its later users reading the bordered copy, its producer can write there in the first place.
     if (!is_thinned && !input(0).pieces.empty()) share_copy(0, place_of(inside, x));
-  } else if (product.mode != ProductParams::dot) {
+  } else if (product.mode != ProductParams::dot || is_whole(product.prepared.arithmetic)) {
     x = with_slack(0, channels);
   } else {
     const bool is_usable = as_view(0) && (view(0).is_contiguous_along(channels) ||
-                                          (view(0).size() <= kLargeOperand && !product.prepared.is_crossed));
+                                          (view(0).size() <= kLargeOperand && !product.prepared.takes_chunks()));
     x = is_usable ? view(0) : view_in_order(0, order);
   }
   x.offset += dot(start, x.strides);
@@ -257,7 +276,7 @@ bool Binder::skip_padding(const op::Windowed& op, const Product& whole, const Vi
   const int axis = op.channel_axis(x.rank());
   const op::Window& window = op.windows.front();
   const Index count = window.count.value();
-  if (op.windows.size() > 1 || whole.mode != ProductParams::dot || whole.prepared.is_crossed || whole.addend ||
+  if (op.windows.size() > 1 || whole.mode != ProductParams::dot || whole.prepared.takes_chunks() || whole.addend ||
       count > kLongest || element_count(part(result.extents, 0, axis)) < kSmallestBatch)
     return false;
   const auto taps_at = [&](Index position) {
@@ -286,7 +305,8 @@ void Binder::finish_windowed(const op::Windowed& op, Product product, const View
   const PerAxis extents = output_extents();
   const int channels = op.channel_axis(x.rank());
   const Axes order = channels_last(x.rank(), channels);
-  const View result = schedule_.allocate(DType::f32, extents, order);
+  const View result = schedule_.allocate(
+      is_whole(product.prepared.arithmetic) ? product.prepared.result->dtype() : DType::f32, extents, order);
   PerAxis grouped = permuted(extents, order);
   grouped.back() = groups;
   grouped.push_back(extents[channels] / groups);
@@ -298,14 +318,26 @@ void Binder::finish_windowed(const op::Windowed& op, Product product, const View
   if (!skip_padding(op, product, x, rows)) add_product(std::move(product), rows, {x});
 }
 
+void Binder::quantize_sums(const Prepared& prepared, int channels) {
+  const Rescale& rescale = prepared.rescale;
+  Mosaic& result = values_[prepared.result->id];
+  PerAxis strides(result.extents.size());
+  strides[channels] = prepared.scale.size() > 1 ? 1 : 0;
+  const View scale{schedule_.constant(prepared.scale).buffer, 0, result.extents, strides};
+  View x = compute(Opcode::scale, {result.pieces[0].view, scale}, DType::f32);
+  x = compute(Opcode::clamp, {x, everywhere(rescale.low), everywhere(rescale.high)}, DType::f32);
+  result = compute(Opcode::quantize, {x, everywhere(rescale.zero), everywhere(0)}, DType::u8);
+}
+
 bool Binder::bind(const op::Conv& op) {
-  if (input_type(0) != DType::f32) return false;
+  if (!has_product_kernel()) return false;
   if (lowering_.prepared.at(node_).winograd) return bind_winograd(op);
-  const bool depthwise = is_depthwise(op, input(1).extents);
+  const bool depthwise = input_type(0) == DType::f32 && is_depthwise(op, input(1).extents);
   Product product{.mode = depthwise ? ProductParams::depthwise : ProductParams::dot,
                   .prepared = lowering_.prepared.at(node_)};
   const View matrices = as_matrices(
-      op, product.prepared.weights ? View::dense(0, input(1).extents, axis_range(0, source(1)->rank())) : dense(1));
+      op, product.prepared.weights ? View::dense(0, input(1).extents, axis_range(0, source(1)->rank())) : dense(1),
+      depthwise);
   const Index depth = matrices.extents[2];
   const Index columns = matrices.extents[3];
   product.packed_rows = matrices.extents[1] * depth;
@@ -315,12 +347,15 @@ bool Binder::bind(const op::Conv& op) {
     b_stride = product.packed_rows * columns;
   }
 
-  if (depthwise && product.prepared.weights && (filter_history(op, product) || slide_strips(op, product.prepared)))
+  const bool gives_levels = depthwise && product.prepared.rescale.result == Rescale::levels;
+  if (depthwise && product.prepared.weights &&
+      ((!gives_levels && filter_history(op, product)) || slide_strips(op, product.prepared)))
     return true;
   const View x = slide(op, product, 0);
   for (Tap& tap : product.taps) tap = {tap.a_offset, tap.b_row * depth, depth};
   product.strides.push_back({depth * product.depth_stride, b_stride, columns});
   finish_windowed(op, std::move(product), x, matrices.extents[0]);
+  if (gives_levels) quantize_sums(lowering_.prepared.at(node_), op.channel_axis(x.rank()));
   return true;
 }
 

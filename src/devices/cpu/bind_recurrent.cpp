@@ -87,6 +87,7 @@ bool Binder::bind(const op::Recurrent& op) {
   };
   Task task{.reads = {x, hidden, memory}, .writes = {y, carry}, .encode = encode, .may_fail = op.has_lengths};
   task.work = x.size() * size;
+  task.weight_bytes = element_count(input(op::Recurrent::weights).extents) * prepared->second.weight_size();
   if (op.has_lengths) {
     task.reads.push_back(dense(node_->inputs.size() - 1));
     task.writes.push_back(schedule_.allocate(DType::f32, carry.extents));

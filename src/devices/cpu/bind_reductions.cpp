@@ -9,6 +9,8 @@ constexpr Index kShortAxis = 4;
 }  // namespace
 
 bool Binder::bind(const op::Reduce& op) {
+  if (input_type(0) == DType::i16 && op.kind >= op::Reduce::min && op.first < op.last && !input(0).pieces.empty())
+    return bind_fixed_extreme(op);
   if (input_type(0) != DType::f32 || op.kind == op::Reduce::product || input(0).pieces.empty()) return false;
   const PerAxis extents = output_extents();
   PerAxis joined = extents;

@@ -64,7 +64,7 @@ bool Binder::bind_winograd(const op::Conv& op) {
                    encoder.step(WinogradInParams{transform_between(x, a, {}, axes, encoder)});
                  }});
 
-  Product product{.prepared = {.weights = prepared.weights, .is_crossed = prepared.is_crossed},
+  Product product{.prepared = {.weights = prepared.weights, .arithmetic = prepared.arithmetic},
                   .packed_rows = form.groups() * inputs};
   for (int axis = 0; axis + 1 < a.rank(); ++axis) product.strides.push_back({a.strides[axis], 0, 0});
   product.strides.back()[1] = lowering_.packed_size(prepared, product.packed_rows, outputs);

@@ -19,6 +19,11 @@ class Binder final : public ViewBinder {
   bool bind(const op::Binary& op);
   bool bind(const op::Select& op);
   bool bind(const op::Cast& op);
+  bool bind(const op::Quantize& op);
+  bool bind(const op::AddLevels& op);
+  bool bind(const op::ToFixed& op);
+  bool bind(const op::FixedSum& op);
+  bool bind(const op::FixedTable& op);
   bool bind(const op::MatMul& op);
   bool bind(const op::Conv& op);
   bool bind(const op::Pool& op);
@@ -39,11 +44,19 @@ class Binder final : public ViewBinder {
   View with_slack(std::size_t i, int axis);
   bool bind_pointwise(std::optional<Opcode> opcode);
   View compute(Opcode opcode, std::vector<View> operands, DType dtype);
+  /// A number, with the extents of the result.
+  View everywhere(float number);
+  /// The operands broadcast to the result, and those that are lines are shown by their starts.
+  bool bind_fixed(FixedParams params, const std::vector<View>& operands, int summed_axes = 0);
+  bool bind_fixed_extreme(const op::Reduce& op);
 
   struct Product;
   void add_product(Product product, const View& result, std::vector<View> reads);
   /// What a product adds to its result, contiguous along the last axis of `order`.
   std::optional<View> addend_of(const Prepared& prepared, const Axes& order);
+  bool has_product_kernel();
+  /// What is left of a depthwise layer that stored reals, though its result is levels.
+  void quantize_sums(const Prepared& prepared, int channels);
   bool bind_winograd(const op::Conv& op);
   bool slide_strips(const op::Windowed& op, const Prepared& prepared);
   /// The first input, with slack, in the form that `as_image` gives.

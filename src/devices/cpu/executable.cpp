@@ -135,6 +135,7 @@ std::optional<PlanInfo> CpuExecutable::describe(Symbols& symbols, const Regions&
 
 std::optional<file::Section> CpuExecutable::save(Symbols& symbols, const Regions& regions, Types states,
                                                  file::Heap& heap) {
+  if (!lowering().is_saved_whole) return {};
   const std::unique_ptr<Steps> plan = bind_graph(symbols, regions, states);
   std::optional<file::Section> steps;
   try {

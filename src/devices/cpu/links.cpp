@@ -16,7 +16,8 @@ Reach reach_of(const Link& link, std::size_t input, int axis) {
   }
   if (op_as<op::Broadcast>(op)) return {link.types[0].shape[axis] == 1 ? Reach::none : Reach::point, axis};
   if (const auto* slice = op_as<op::Slice>(op)) return {axis == slice->axis ? Reach::all : Reach::point, axis};
-  // Weights are packed whole.
+  // Weights are packed whole, and pooling fills its vectors with channels.
+  if (const auto* pool = op_as<op::Pool>(op); pool && axis == pool->channel_axis(link.types[0].rank())) return {};
   if (op_as<op::MatMul>(op) && axis + 1 == std::ssize(link.extents)) return {};
   const Reach found = reach(op, link.types, input, axis);
   const bool has_weights = op_as<op::MatMul>(op) || op_as<op::Conv>(op);

@@ -48,17 +48,49 @@ Machine::Machine(const Kernels& chosen, std::string_view wanted)
       own_cache(algorithms == eager ? 2 << 10 : cache_size(_SC_LEVEL2_CACHE_SIZE, 512 << 10)),
       // A server's is in slices, or shared by many.
       shared_cache(std::min<Index>(cache_size(_SC_LEVEL3_CACHE_SIZE, 8 << 20), 32 << 20)),
-      adds_beside_multiplies(has_free_adders() && chosen.lanes >= 8) {}
+      adds_beside_multiplies(has_free_adders() && chosen.lanes >= 8),
+      has_integer_dots(chosen.lanes == 16 && has_dots_of(Arithmetic::int8)),
+      has_bf16_dots(chosen.lanes == 16 && has_dots_of(Arithmetic::bf16)) {}
 
-double Machine::cost_of_row(Index depth, Index columns, bool is_crossed) const {
-  const auto k = static_cast<double>(depth);
-  const auto n = static_cast<double>(round_up(columns, kernels.lanes));
-  return is_crossed ? 0.75 * k * n + 7 * k + 8 * n + 600 : k * n + 4 * n;
+bool has_dots_of([[maybe_unused]] Arithmetic arithmetic) {
+#ifdef __x86_64__
+  return arithmetic == Arithmetic::bf16 ? __builtin_cpu_supports("avx512bf16") : __builtin_cpu_supports("avx512vnni");
+#else
+  return false;
+#endif
 }
 
-bool Machine::should_cross(Index depth, Index columns) const {
-  if (algorithms != fastest) return algorithms == eager && depth >= 3;
-  return adds_beside_multiplies && cost_of_row(depth, columns, true) < cost_of_row(depth, columns, false);
+Machine Machine::for_layer(const std::string& name) const {
+  Machine own = *this;
+  if (layer_precisions && layer_precisions->contains(name)) own.precision = layer_precisions->at(name);
+  return own;
+}
+
+Arithmetic Machine::narrowest() const {
+  if (precision == Arithmetic::int8 && !has_integer_dots) return Arithmetic::int16;
+  return precision == Arithmetic::bf16 && !has_bf16_dots ? Arithmetic::plain : precision;
+}
+
+double Machine::cost_of_term(Arithmetic arithmetic) const {
+  if ((arithmetic == Arithmetic::int16 || arithmetic == Arithmetic::pairs) && !has_integer_dots) return 0.65;
+  constexpr std::array kCosts{1.0, 0.75, 0.5, 0.25, 0.5, 0.25, 0.5};
+  return kCosts.at(static_cast<std::size_t>(arithmetic));
+}
+
+double Machine::cost_of_row(Index depth, Index columns, Arithmetic arithmetic, Index runs) const {
+  const auto k = static_cast<double>(depth);
+  const auto n = static_cast<double>(round_up(columns, kernels.lanes));
+  const double terms = cost_of_term(arithmetic) * k * n;
+  if (takes_dots(arithmetic)) return terms + 8 * (k + n) + static_cast<double>(kernels.lanes * (32 + 16 * runs));
+  return arithmetic == Arithmetic::crossed ? terms + 7 * k + 8 * n + 600 : terms + 4 * n;
+}
+
+Arithmetic Machine::arithmetic_for(Index depth, Index columns, Index runs) const {
+  if (algorithms == eager)
+    return takes_dots(narrowest()) ? narrowest() : depth >= 3 ? Arithmetic::crossed : Arithmetic::plain;
+  const bool may_cross = algorithms == fastest && adds_beside_multiplies;
+  return std::ranges::min({Arithmetic::plain, may_cross ? Arithmetic::crossed : Arithmetic::plain, narrowest()}, {},
+                          [&](Arithmetic own) { return cost_of_row(depth, columns, own, runs); });
 }
 
 }  // namespace legato::cpu

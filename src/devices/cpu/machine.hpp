@@ -2,11 +2,23 @@
 #pragma once
 
 #include <cmath>
+#include <map>
+#include <string>
 #include <string_view>
 
 #include "devices/cpu/kernels/params.hpp"
 
 namespace legato::cpu {
+
+constexpr bool takes_dots(Arithmetic arithmetic) {
+  return arithmetic >= Arithmetic::int16 && arithmetic <= Arithmetic::bf16;
+}
+constexpr bool is_whole(Arithmetic arithmetic) { return arithmetic >= Arithmetic::bytes; }
+constexpr Index bytes_of_weight(Arithmetic arithmetic) {
+  return arithmetic == Arithmetic::int8 || arithmetic == Arithmetic::bytes ? 1
+         : arithmetic > Arithmetic::crossed                                ? 2
+                                                                           : 4;
+}
 
 struct Machine {
   enum Algorithms : std::uint8_t {
@@ -22,6 +34,9 @@ struct Machine {
   Algorithms algorithms;
   Index own_cache, shared_cache;  ///< The bytes of the second and third levels.
   bool adds_beside_multiplies;
+  bool has_integer_dots, has_bf16_dots;
+  Arithmetic precision = Arithmetic::plain;                             ///< The narrowest that the user allows.
+  const std::map<std::string, Arithmetic>* layer_precisions = nullptr;  ///< By the names of nodes, in place of that.
   bool keeps_weights_small = false;  ///< Winograd's are up to four times as many, and need f32.
 
   /// Of reading a byte from the shared cache and from main memory, and of starting a step.
@@ -31,9 +46,16 @@ struct Machine {
   }
   /// Of arithmetic on operands that are fetched ahead. The nearer both come to their limits, the less is hidden.
   static double overlapped(double arithmetic, double waiting) { return std::hypot(arithmetic, waiting); }
+  /// With the precision of one layer.
+  Machine for_layer(const std::string& name) const;
   /// Of one row of a product.
-  double cost_of_row(Index depth, Index columns, bool is_crossed) const;
-  bool should_cross(Index depth, Index columns) const;
+  double cost_of_row(Index depth, Index columns, Arithmetic arithmetic, Index runs = 1) const;
+  /// Of a multiply-add.
+  double cost_of_term(Arithmetic arithmetic) const;
+  /// The precision that it is allowed, or where it has no such instructions a wider one.
+  Arithmetic narrowest() const;
+  /// The cheapest for many rows, each of which lies in so many runs.
+  Arithmetic arithmetic_for(Index depth, Index columns, Index runs = 1) const;
 };
 
 }  // namespace legato::cpu

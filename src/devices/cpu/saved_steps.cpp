@@ -41,7 +41,11 @@ struct Steps::Saved {
 };
 
 std::optional<file::Section> Steps::save(const std::map<const std::byte*, Tensor>& blocks, file::Heap& heap) const {
-  if (!real_time_obstacles().empty()) return {};
+  // These point to an operator, or to the program's counters.
+  const auto is_live = [](const StepList::Step& step) {
+    return step.kernel == ReferenceParams::id || step.kernel == static_cast<std::uint8_t>(KernelId::fixed);
+  };
+  if (std::ranges::any_of(list_.steps, is_live)) return {};
   std::map<Index, Tensor> by_address;
   for (const Tensor& constant : constants_) by_address.emplace(reinterpret_cast<Index>(constant.data()), constant);
   for (const auto& [start, block] : blocks) by_address.emplace(reinterpret_cast<Index>(start), block);

@@ -71,8 +71,8 @@ class Bounds {
     }
     for (step_ = 0; step_ < std::ssize(list_.steps); ++step_)
       check_as<CopyParams, RingCopyParams, TurnParams, GatherParams, PointwiseParams, ProductParams, CrossedParams,
-               WinogradInParams, WinogradOutParams, DepthwiseParams, RecurrentParams, FourierParams, ReduceParams,
-               SoftmaxParams, NormalizeParams>(list_.steps[step_]);
+               DotsParams, IntegerParams, WinogradInParams, WinogradOutParams, DepthwiseParams, RecurrentParams,
+               FourierParams, ReduceParams, SoftmaxParams, NormalizeParams>(list_.steps[step_]);
   }
 
  private:
@@ -208,34 +208,40 @@ class Bounds {
     }
   }
 
-  void check(const Epilogue& epilogue, const Walk& addends, const Walk& groups, Index columns) const {
-    if (!is_null(epilogue.addend)) read(epilogue.addend, addends.run(padded(columns)));
+  void check(const Epilogue& epilogue, const Walk& addends, const Walk& groups, Index columns,
+             Index unit = sizeof(float)) const {
+    if (!is_null(epilogue.addend)) read(epilogue.addend, addends.run(padded(columns)), unit);
     for (const Address* own : {&epilogue.bias, &epilogue.slope})
       if (!is_null(*own)) read(*own, groups.run(padded(columns)));
   }
 
   /// Returns its rows.
-  Index check(const ProductParams& p, bool is_crossed = false) const {
+  Index check(const ProductParams& p, Arithmetic arithmetic = Arithmetic::plain,
+              Index result_size = sizeof(float)) const {
+    const Index unit = is_whole(arithmetic) ? 1 : sizeof(float);
+    const bool takes_chunks = arithmetic != Arithmetic::plain;
     const auto batches = [&](int operand) { return Walk().along(loops(p.batches), operand); };
     const auto rows = [&](int operand) { return batches(operand).along(loops(p.rows), operand); };
     const bool is_dot = bounded(p.mode, 0, ProductParams::ring) == ProductParams::dot;
-    expect(p.rows.size > 0 && p.end_fetch <= fetch_count_ && (is_dot || !(is_crossed || p.is_narrow || p.skips_zeros)));
+    expect(p.rows.size > 0 && p.end_fetch <= fetch_count_ &&
+           (is_dot || !(takes_chunks || p.is_narrow || p.skips_zeros)));
     bounded(p.block_rows, 1, ProductParams::kMostBlockRows);
-    bounded(p.packed_rows, is_crossed || p.is_narrow ? 1 : 0, kLongestAxis);
+    bounded(p.packed_rows, takes_chunks || p.is_narrow ? 1 : 0, kLongestAxis);
     bounded(p.columns, 1, kLongestAxis);
-    write(p.c, rows(1).run(p.columns));
-    check(p.epilogue, rows(2), batches(4), p.columns);
+    expect(rows(1).grain * unit % result_size == 0);
+    touch(p.c, rows(1).run(p.columns * result_size / unit), unit, true, result_size);
+    check(p.epilogue, rows(2), batches(4), p.columns, unit);
 
     Walk taps{kLargest, -kLargest};
     Index depth = 0;
     Index b_rows = 0;
     for (const ProductParams::Tap& tap : table(p.taps)) {
-      const Walk own =
-          Walk()
-              .at(tap.a_offset)
-              .run(std::max<Index>(bounded(tap.depth, is_dot ? 0 : 1, kLongestAxis), 1), !is_dot      ? 0
-                                                                                         : is_crossed ? 1
-                                                                                                      : p.depth_stride);
+      const Walk own = Walk()
+                           .at(tap.a_offset)
+                           .run(std::max<Index>(bounded(tap.depth, is_dot ? 0 : 1, kLongestAxis), 1),
+                                !is_dot        ? 0
+                                : takes_chunks ? 1
+                                               : p.depth_stride);
       taps = {std::min(taps.low, own.low), std::max(taps.high, own.high), 1, std::gcd(taps.grain, tap.a_offset)};
       depth += tap.depth;
       b_rows = std::max(b_rows, bounded(tap.b_row, 0, kLongestAxis) + (is_dot ? tap.depth : 1));
@@ -245,7 +251,7 @@ class Bounds {
     const Walk a = p.taps.size == 0
                        ? Walk()
                        : Walk{starts.low + taps.low, starts.high + taps.high, 1, std::gcd(starts.grain, taps.grain)};
-    read(p.a, a.run(is_dot ? 1 : padded(p.columns)));
+    read(p.a, a.run(is_whole(arithmetic) ? kSlack : is_dot ? 1 : padded(p.columns)), unit);
     if (p.mode == ProductParams::ring) {
       expect_ring_start(p.ring_start, p.turn, p.ring_size, sizeof(float));
       const Walk inside = a.at((bounded(p.a.offset, 0, kLargest) - p.ring_start.offset) / Index{sizeof(float)});
@@ -258,16 +264,36 @@ class Bounds {
     if (p.packed_rows == 0) read(p.b, batches(3).run(std::max<Index>(b_rows, 1), p.b_stride).run(padded(p.columns)));
     else {
       expect(b_rows <= p.packed_rows);
-      const Index floats = store_.packed_size(p.packed_rows, p.columns, is_crossed, bounded(p.is_narrow, 0, 1) != 0);
-      if (is_crossed) touch_vectors(p.b, batches(3), floats, false);
+      const Index floats = store_.packed_size(p.packed_rows, p.columns, arithmetic, bounded(p.is_narrow, 0, 1) != 0);
+      if (takes_chunks) touch_vectors(p.b, batches(3), floats, false);
       else read(p.b, batches(3).run(floats));
     }
-    if (p.is_narrow && !is_crossed && p.widening_rows <= p.block_rows)
+    if (p.is_narrow && !takes_chunks && p.widening_rows <= p.block_rows)
       need_temporary(p.packed_rows * store_.panel_width());
     return starts.positions;
   }
 
-  void check(const CrossedParams& p) const { need_temporary(p.temporary_floats(check(p, true), store_.panel_width())); }
+  void check(const CrossedParams& p) const {
+    need_temporary(p.temporary_floats(check(p, Arithmetic::crossed), store_.panel_width()));
+  }
+
+  void check(const DotsParams& p) const {
+    expect(takes_dots(p.arithmetic) && p.arithmetic <= Arithmetic::bf16);
+    need_temporary(p.temporary_floats(check(p, p.arithmetic)));
+  }
+
+  void check(const Rescale& p, const Walk& groups, Index columns) const {
+    expect(p.zero >= 0 && p.zero <= UINT8_MAX &&
+           is_null(p.scale) == (bounded(p.result, 0, Rescale::levels_as_reals) == Rescale::sums));
+    for (const Address* own : {&p.scale, &p.offset})
+      if (!is_null(*own)) read(*own, groups.run(padded(columns)));
+  }
+
+  void check(const IntegerParams& p) const {
+    expect(is_whole(p.arithmetic) && p.arithmetic <= Arithmetic::pairs);
+    check(p.rescale, Walk().along(loops(p.batches), 4), p.columns);
+    need_temporary(p.temporary_floats(check(p, p.arithmetic, p.rescale.element_size())));
+  }
 
   /// Returns the walks over the pixels of its data, and of an addend.
   std::pair<Walk, Walk> check_tiles(const WinogradParams& p, bool writes) const {
@@ -316,7 +342,10 @@ class Bounds {
     }
     expect(p.across.size % segment == 0 && (p.weights.offset == 0 ? is_null(p.weights) && segment <= 3 : segment >= 3));
     read(p.x, x.run(padded(p.channels)));
-    write(p.y, y.run(p.channels));
+    check(p.rescale, {}, p.channels);
+    expect(p.rescale.result == Rescale::sums ||
+           (p.rescale.result == Rescale::levels && p.channels % lanes_ == 0 && !is_null(p.weights)));
+    write(p.y, y.run(p.channels), p.rescale.element_size());
     if (!is_null(p.weights))
       read(p.weights, Walk().run(Walk().along(p.down.size).along(p.across.size).along(padded(p.channels)).positions));
     check(p.epilogue, addends, {}, p.channels);

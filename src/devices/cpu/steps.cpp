@@ -34,6 +34,8 @@ void encode_turn(const Task& task, Encoder& encoder) {
 
 void index_out_of_range(Index index, Index length) { fail("index {} is outside an axis of length {}", index, length); }
 
+void lacks_dots() { fail("this processor lacks the instructions that the plan was made for"); }
+
 void length_out_of_range(Index length, Index steps) {
   fail("a sequence of {} steps is given the length {}", steps, length);
 }
@@ -113,9 +115,21 @@ void Steps::lay_out_arena() {
 
 std::string_view Steps::kernel_of(std::size_t step) const {
   static constexpr std::array<std::string_view, static_cast<std::size_t>(KernelId::normalize) + 1> kKernelNames{
-      "copy",         "ring copy", "turn",      "gather",  "pointwise", "product", "crossed product", "winograd in",
-      "winograd out", "depthwise", "recurrent", "fourier", "reduce",    "softmax", "normalize"};
+      "copy",    "ring copy",       "turn",    "gather",      "pointwise",    "product",   "crossed product",
+      "",        "integer product", "",        "winograd in", "winograd out", "depthwise", "recurrent",
+      "fourier", "reduce",          "softmax", "normalize"};
   const std::uint8_t kernel = list_.steps[step].kernel;
+  if (kernel == static_cast<std::uint8_t>(KernelId::dots)) {
+    const Arithmetic arithmetic = list_.params_of<DotsParams>(step).arithmetic;
+    return arithmetic == Arithmetic::int16  ? "int16 product"
+           : arithmetic == Arithmetic::int8 ? "int8 product"
+                                            : "bf16 product";
+  }
+  if (kernel == static_cast<std::uint8_t>(KernelId::fixed)) {
+    constexpr std::array kKinds{"to fixed",      "fixed pointwise", "fixed pointwise", "fixed product",
+                                "fixed product", "fixed table",     "fixed extreme",   "fixed extreme"};
+    return kKinds.at(list_.params_of<FixedParams>(step).kind);
+  }
   return kernel == ReferenceParams::id ? "reference" : kKernelNames.at(kernel);
 }
 

@@ -20,7 +20,7 @@ class Steps final : public Plan {
   void describe(PlanInfo& info) const;
 
   // In saved_steps.cpp.
-  /// Nothing, if a step has no kernel. `blocks` are the packed weights.
+  /// Nothing, if a step has no kernel or is of fixed point. `blocks` are the packed weights.
   std::optional<file::Section> save(const std::map<const std::byte*, Tensor>& blocks, file::Heap& heap) const;
   /// For a plan that has its regions, outputs and states. Throws unless every step stays inside its memory.
   void restore(const file::Section& section, std::span<const Index> input_bytes);
@@ -71,7 +71,5 @@ void encode_copy(const Task& task, Encoder& encoder);
 void encode_chain(const Task& task, Encoder& encoder);
 /// How a chain reads elements that it takes as f32 though they are not.
 std::optional<PointwiseParams::Access> converting_access(DType dtype);
-
-inline Address address_of(const float* constant) { return {Regions::constants, reinterpret_cast<Index>(constant)}; }
 
 }  // namespace legato::cpu

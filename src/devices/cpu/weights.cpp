@@ -26,15 +26,24 @@ View as_matrices(const op::MatMul&, const View& weights) {
   return weights.refined({lines.outer, 1, lines.length, lines.inner});
 }
 
-View as_matrices(const op::Conv& conv, const View& weights) {
+View as_matrices(const op::Conv& conv, const View& weights, bool is_depthwise) {
   const Lines lines(weights.extents, 1, 2);
-  const Index groups = is_depthwise(conv, weights.extents) ? 1 : conv.groups;
+  const Index groups = is_depthwise ? 1 : conv.groups;
   return weights.refined({groups, lines.outer / groups, lines.length, lines.inner}).transposed({0, 3, 2, 1});
 }
 
 Tensor reinterpreted(const Tensor& block, DType dtype) {
   const auto owner = std::make_shared<Tensor>(block);
   return {dtype, {static_cast<Index>(block.bytes() / size_of(dtype))}, {owner, owner->data()}};
+}
+
+Tensor matrix_of(const Tensor& tensor, const View& matrices, Index number) {
+  const View one = matrices.sliced(0, number, 1);
+  const Extents shape{one.extents[1] * one.extents[2], one.extents[3]};
+  if (!one.is_dense())
+    return strided_copy(tensor, one.extents.vector(), one.strides.vector(), one.offset).reshaped(shape);
+  const auto owner = std::make_shared<Tensor>(tensor);
+  return {tensor.dtype(), shape, {owner, owner->data() + one.offset * static_cast<Index>(size_of(tensor.dtype()))}};
 }
 
 Value* box_of(Builder& b, const Tensor& elements, const View& box) {
@@ -64,7 +73,8 @@ Value* WeightStore::from_panels(Builder& b, const Tensor& elements, const Panels
   const Index whole = panels.columns / panel_width_;
   take(0, whole, panel_width_);
   take(whole * panel_width_, 1, panels.columns % panel_width_);
-  return b.cast(b.concat(parts, 2), DType::f32);
+  Value* all = b.concat(parts, 2);
+  return all->dtype() == DType::f16 ? b.cast(all, DType::f32) : all;
 }
 
 Tensor WeightStore::room_for(Index floats) {
@@ -115,8 +125,9 @@ Packing WeightStore::pack_matrices(const Tensor& tensor, const View& matrices) {
   const Index depth = matrices.extents[2];
   const Index rows = matrices.extents[1] * depth;
   const Index columns = matrices.extents[3];
-  const Index size = packed_size(rows, columns, false, false);
-  Tensor packed = room_for(matrices.extents[0] * packed_size(rows, columns, false, tensor.dtype() == DType::f16));
+  const Index size = packed_size(rows, columns, Arithmetic::plain, false);
+  Tensor packed =
+      room_for(matrices.extents[0] * packed_size(rows, columns, Arithmetic::plain, tensor.dtype() == DType::f16));
   for (Index column = 0; column < columns; column += panel_width_) {
     const View panel = matrices.sliced(3, column, std::min(panel_width_, columns - column));
     const Index width = round_up(panel.extents[3], lanes_);

@@ -59,6 +59,15 @@ LEGATO_VECTORISED std::vector<float> column_sizes(const Matrix& b, Range among, 
   return std::reduce(sums.begin(), sums.end());
 }
 
+LEGATO_VECTORISED std::vector<float> sizes_of_rows(const Matrix& b) {
+  std::vector<float> inverses = column_sizes(b, {0, b.rows}, nullptr);
+  for (float& size : inverses) size = size > 0 ? 1 / size : 0;
+  std::vector<float> sizes(b.rows);
+  for (Index k = 0; k < b.rows; ++k)
+    sizes[k] = std::sqrt(sum_of_squares(b[k], inverses.data(), b.columns) / static_cast<float>(b.columns));
+  return sizes;
+}
+
 /// The factors that bring the rows to one size, by which A is multiplied and B divided, or nothing if the matrix is
 /// unfit. The signs vary so that the terms a0 a1 cancel as they are summed, even after a ReLU.
 LEGATO_VECTORISED std::vector<float> row_factors(const Matrix& b) {
@@ -124,6 +133,10 @@ LEGATO_VECTORISED void pack_panel(const Matrix& b, const float* times, Range col
 
 }  // namespace
 
+std::vector<float> row_sizes(const Tensor& matrix) {
+  return sizes_of_rows({matrix.as<float>().data(), matrix.shape()[0], matrix.shape()[1]});
+}
+
 bool are_finite(std::span<const float> weights) { return are_all_finite(weights); }
 
 bool WeightStore::pack_chunks(const Tensor& matrix, const CrossedParams::Layout& layout, bool is_narrow,
@@ -159,20 +172,14 @@ std::optional<Packing> WeightStore::pack_crossed(const Tensor& tensor, const Vie
   const Index rows = matrices.extents[1] * matrices.extents[2];
   const Index columns = matrices.extents[3];
   const CrossedParams::Layout layout(rows, round_up(columns, lanes_), is_narrow);
-  const Index size = packed_size(rows, columns, true, is_narrow);
+  const Index size = packed_size(rows, columns, Arithmetic::crossed, is_narrow);
   Tensor packed = room_for(matrices.extents[0] * size);
-  const auto owner = std::make_shared<Tensor>(tensor);
   for (Index number = 0; number < matrices.extents[0]; ++number) {
-    const View one = matrices.sliced(0, number, 1);
-    const Tensor matrix =
-        one.is_dense()
-            ? Tensor(DType::f32, {rows, columns}, {owner, owner->data() + one.offset * Index{sizeof(float)}})
-            : strided_copy(tensor, one.extents.vector(), one.strides.vector(), one.offset).reshaped({rows, columns});
-    if (pack_chunks(matrix, layout, is_narrow, &packed.as<float>()[number * size])) continue;
+    if (pack_chunks(matrix_of(tensor, matrices, number), layout, is_narrow, &packed.as<float>()[number * size]))
+      continue;
     give_back(packed);
     return {};
   }
-  has_crossed_ = true;
   packed = keep(packed);
   return Packing{packed, {}, [=, this](Builder& builder) {
                    const Index count = matrices.extents[0] * layout.chunks;

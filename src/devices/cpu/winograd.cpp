@@ -101,6 +101,8 @@ std::vector<WinogradForm> winograd_forms(const Node& node) {
 
 std::optional<WinogradForm> choose_winograd_form(const Machine& machine, const Node& node, Index all_weights) {
   const std::vector<WinogradForm> forms = winograd_forms(node);
+  // The transforms multiply the rounding error, which only 16 significant bits can spare.
+  if (machine.narrowest() > Arithmetic::int16) return {};
   if (machine.algorithms == Machine::plain || machine.keeps_weights_small || forms.empty()) return {};
   const auto* conv = op_as<op::Conv>(node.op);
   const std::array windows = two_windows(*conv);
@@ -113,10 +115,11 @@ std::optional<WinogradForm> choose_winograd_form(const Machine& machine, const N
   const std::array counts{likely(windows[0].count, guess),
                           likely(windows[1].count, std::max(guess, 8 * windows[1].dilation))};
   const Index batch = likely(product(part(node.outputs[0].shape(), 1, conv->channel_axis(node.outputs[0].rank()))), 1);
-  const auto cost_of_products = [&](Index matrices, Index rows, Index depth) {
-    const double arithmetic = static_cast<double>(matrices * batch * rows) *
-                              machine.cost_of_row(depth, outputs, machine.should_cross(depth, outputs));
-    const Index bytes = matrices * depth * outputs * Index{sizeof(float)};
+  const auto cost_of_products = [&](Index matrices, Index rows, Index depth, Index runs) {
+    const Arithmetic chosen = machine.arithmetic_for(depth, outputs, runs);
+    const double arithmetic =
+        static_cast<double>(matrices * batch * rows) * machine.cost_of_row(depth, outputs, chosen, runs);
+    const Index bytes = matrices * depth * outputs * bytes_of_weight(chosen);
     const double waiting = static_cast<double>(bytes) * machine.cost_of_byte(all_weights + bytes);
     return Machine::overlapped(arithmetic, waiting);
   };
@@ -124,7 +127,8 @@ std::optional<WinogradForm> choose_winograd_form(const Machine& machine, const N
   std::optional<WinogradForm> best;
   double lowest = machine.algorithms == Machine::eager
                       ? INFINITY
-                      : 0.9 * cost_of_products(1, counts[0] * counts[1], windows[0].size * windows[1].size * inputs);
+                      : 0.9 * cost_of_products(1, counts[0] * counts[1], windows[0].size * windows[1].size * inputs,
+                                               windows[0].size * (windows[1].dilation > 1 ? windows[1].size : 1));
   for (const WinogradForm& form : forms) {
     constexpr double kPerElement = 8;
     constexpr double kPerPoint = 100;
@@ -140,7 +144,7 @@ std::optional<WinogradForm> choose_winograd_form(const Machine& machine, const N
                  (kPerElement * static_cast<double>(round_up(channels, machine.kernels.lanes)) + kPerPoint) +
              Machine::kStep;
     };
-    const double cost = cost_of_products(form.points(), tiles, form.groups() * inputs) +
+    const double cost = cost_of_products(form.points(), tiles, form.groups() * inputs, form.groups()) +
                         transform(input_tiles, inputs) + transform(tiles, outputs) +
                         2000.0 * static_cast<double>(form.points());
     if (cost < lowest) std::tie(lowest, best) = std::pair(cost, form);

@@ -72,9 +72,13 @@ Tensor convolve(const Windowed& op, Index groups, bool transposed, Tensors input
   return y.tensor();
 }
 
-void require_filters(const Windowed& op, Index groups, const Type& x, const Type& weights) {
-  require_float(x);
+DType type_of_sums(const Type& x, const Type& weights) {
+  if (multiplies_levels(x.dtype, weights.dtype)) return DType::i32;
   require_same_dtype(x, weights);
+  return x.dtype;
+}
+
+void require_filters(const Windowed& op, Index groups, const Type& x, const Type& weights) {
   const auto has_size = [](const Window& window, const Dim& size) { return may_equal(window.size, size); };
   require(op.channel_axis(x.rank()) >= 0 && weights.rank() > 2 &&
               std::ranges::equal(op.windows, std::span(weights.shape).subspan(2), has_size),
@@ -105,11 +109,11 @@ double determinant(std::span<double> matrix, Index size) {
 Type MatMul::infer(Types inputs) {
   const Type& a = inputs[0];
   const Type& b = inputs[1];
-  require_same_dtype(a, b);
+  const DType dtype = type_of_sums(a, b);
   const int rows = a.rank() - 2;
   require(rows >= 0 && a.rank() == b.rank() && may_equal(a.shape.back(), b.shape[rows]), "cannot multiply {} by {}", a,
           b);
-  return {a.dtype, joined(broadcast(part(a.shape, 0, rows), part(b.shape, 0, rows)), {a.shape[rows], b.shape.back()})};
+  return {dtype, joined(broadcast(part(a.shape, 0, rows), part(b.shape, 0, rows)), {a.shape[rows], b.shape.back()})};
 }
 
 Tensor MatMul::evaluate(Tensors inputs, const Extents& shape) {
@@ -174,7 +178,8 @@ Type Conv::infer(Types inputs) const {
   require_filters(*this, groups, x, weights);
   require(may_equal(x.shape[channel_axis(x.rank())], weights.shape[1] * groups),
           "the input {} lacks the {} channels that the weights take", x, weights.shape[1] * groups);
-  return output_type(x, weights.shape[0]);
+  if (!multiplies_levels(x.dtype, weights.dtype)) require_float(x);
+  return {type_of_sums(x, weights), output_type(x, weights.shape[0]).shape};
 }
 
 Tensor Conv::evaluate(Tensors inputs, const Extents& shape) const {
@@ -194,6 +199,8 @@ Type ConvTranspose::infer(Types inputs) const {
   require_filters(*this, groups, x, weights);
   require(may_equal(x.shape[channel_axis(x.rank())], weights.shape[0]),
           "the input {} lacks the {} channels that the weights take", x, weights.shape[0]);
+  require_float(x);
+  require_same_dtype(x, weights);
   return output_type(x, weights.shape[1] * groups);
 }
 

@@ -5,6 +5,11 @@
 
 namespace legato::op {
 
+/// Whether a product takes u8 levels and weights of i8 or i16, and gives their exact sums as i32.
+inline bool multiplies_levels(DType x, DType weights) {
+  return x == DType::u8 && (weights == DType::i8 || weights == DType::i16);
+}
+
 /// [..., M, K] x [..., K, N]; the leading axes broadcast.
 struct MatMul {
   static constexpr std::string_view name = "mat_mul";

@@ -17,6 +17,7 @@ struct Packing {
   Extents form;  ///< In the device's own terms. Empty until it has packed them.
   /// Builds the weights from the block, in any shape. Null if they cannot be had back.
   std::function<Value*(Builder&)> unpack;
+  bool is_rounded = false;  ///< To the precision that the user asked for, so the file needs no more of them.
 };
 }  // namespace legato
 

@@ -3,15 +3,15 @@
 
 namespace legato::onnx {
 
-Value* Call::apply(std::string_view type, const Values& inputs, const Attributes& defaults) {
-  NodeProto proto{.outputs = {"result"}, .attributes = proto_.attributes};
+Values Call::apply_all(std::string_view type, const Values& inputs, std::size_t outputs, const Attributes& defaults) {
+  NodeProto proto{.outputs = std::vector<std::string>(outputs, "result"), .attributes = proto_.attributes};
   proto.attributes.insert(defaults.begin(), defaults.end());
   Call part(scope_, proto, inputs);
   part.name = name;
-  Value* result = translations().at(type)(part).front().tensor;
+  const Results results = translations().at(type)(part);
   for (const auto& [attribute, value] : proto_.attributes)
     if (part.consumed_.contains(attribute)) consumed_.insert(attribute);
-  return result;
+  return results.tensors();
 }
 
 Values Call::as_onnx(std::string_view type, const Values& inputs, const Attributes& attributes, std::size_t outputs) {

@@ -101,7 +101,10 @@ class Call : public Builder {
     return scope_.run_inner(*get<std::shared_ptr<const GraphProto>>(attribute), arguments, subgraph);
   }
   /// Translates another operator as a part of this one. It reads this node's attributes, and then `defaults`.
-  Value* apply(std::string_view type, const Values& inputs, const Attributes& defaults = {});
+  Value* apply(std::string_view type, const Values& inputs, const Attributes& defaults = {}) {
+    return apply_all(type, inputs, 1, defaults).front();
+  }
+  Values apply_all(std::string_view type, const Values& inputs, std::size_t outputs, const Attributes& defaults = {});
   /// Likewise, but by the newest ONNX operator set and with none of this node's attributes. A null input is absent.
   Values as_onnx(std::string_view type, const Values& inputs, const Attributes& attributes = {},
                  std::size_t outputs = 1);
@@ -133,6 +136,7 @@ void add_selection(Table& table);
 void add_windows(Table& table);
 void add_reductions(Table& table);
 void add_products(Table& table);
+void add_quantized_layers(Table& table);
 void add_recurrent(Table& table);
 void add_resize(Table& table);
 void add_sampling(Table& table);

@@ -6,8 +6,6 @@
 namespace legato::onnx {
 namespace {
 
-/// Loops of at most this many iterations are written out, so that they fuse with their surroundings.
-constexpr Index kMaxUnrolled = 32;
 /// A loop that carries a sequence has to be.
 constexpr Index kMaxUnrolledWithSequence = 1 << 16;
 
@@ -67,8 +65,8 @@ struct Repetition {
     if (carries_sequence)
       require(count <= kMaxUnrolledWithSequence, "a loop that carries a sequence may run {} times at most",
               kMaxUnrolledWithSequence);
-    if (carries_sequence ||
-        (count > 0 && count <= kMaxUnrolled && n.assumptions().may_unroll(static_cast<Index>(count))))
+    if (carries_sequence || (count > 0 && count <= static_cast<double>(n.assumptions().longest_unrolled) &&
+                             n.assumptions().may_unroll(static_cast<Index>(count))))
       if (auto results = unrolled(static_cast<Index>(count), carries_sequence)) return std::move(*results);
     return kept();
   }

@@ -8,11 +8,12 @@ namespace legato::onnx {
 const Table& translations() {
   static const Table table = [] {
     Table all;
-    for (const auto add : {add_pointwise,    add_shapes,     add_indexing,        add_scatter,   add_selection,
-                           add_windows,      add_reductions, add_products,        add_recurrent, add_resize,
-                           add_sampling,     add_tapers,     add_random,          add_losses,    add_control,
-                           add_sequences,    add_attention,  add_fused_attention, add_rotary,    add_caches,
-                           add_fused_layers, add_einsum,     add_quantization,    add_packing,   add_gguf})
+    for (const auto add :
+         {add_pointwise,  add_shapes,   add_indexing,     add_scatter,   add_selection,    add_windows,
+          add_reductions, add_products, add_recurrent,    add_resize,    add_sampling,     add_tapers,
+          add_random,     add_losses,   add_control,      add_sequences, add_attention,    add_fused_attention,
+          add_rotary,     add_caches,   add_fused_layers, add_einsum,    add_quantization, add_quantized_layers,
+          add_packing,    add_gguf})
       add(all);
     openvino::add_layers(all);
     return all;

@@ -121,12 +121,15 @@ Value* fake_quantize(Call& n) {
   const Index levels = n.get<Index>("levels");
   require(levels > 1, "levels cannot be {}", levels);
   const auto steps = static_cast<double>(levels - 1);
+  const bool is_ordered = is_zeros(n.logical_not(n.less(low, high)));
   // Dividing first keeps the middle of a range an exact tie.
   const auto quantized = [&](Value* inside) {
     Value* level = n.unary(Unary::round, n.mul(n.div(n.sub(inside, low), n.sub(high, low)), steps));
+    if (is_ordered && levels <= UINT8_MAX + 1)
+      level = n.cast(n.cast(n.clamp(level, 0.0, UINT8_MAX), DType::u8), level->dtype());
     return n.add(n.mul(level, n.div(n.sub(highest, lowest), steps)), lowest);
   };
-  if (is_zeros(n.logical_not(n.less(low, high)))) return n.cast(quantized(n.clamp(x, low, high)), n[0]->dtype());
+  if (is_ordered) return n.cast(quantized(n.clamp(x, low, high)), n[0]->dtype());
   Value* y = n.select(n.less(n.max(low, high), x), highest, quantized(x));
   return n.cast(n.select(n.binary(Binary::less_equal, x, n.min(low, high)), lowest, y), n[0]->dtype());
 }

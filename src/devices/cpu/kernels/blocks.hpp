@@ -6,21 +6,27 @@
 HWY_BEFORE_NAMESPACE();
 namespace legato::cpu::HWY_NAMESPACE {
 
-struct Row {
-  const float* a;
-  float* c;
-  const float* addend;
+/// Strides count in `T`.
+template <class T>
+struct RowOf {
+  const T* a;
+  T* c;
+  const T* addend;
 };
+using Row = RowOf<float>;
 
 /// Rows that meet the same columns of one B.
-struct Block {
-  Row* rows;
+template <class T>
+struct BlockOf {
+  RowOf<T>* rows;
   Index count;
   Range columns;
   const float* b;
   const float* bias;
   const float* slope;
+  Index first_column = 0;  ///< Of its group, among those of the bias.
 };
+using Block = BlockOf<float>;
 
 /// A thread's rows, among those of all batches, and its columns. It pays for each row of A and each column of B that it
 /// reads.
@@ -44,25 +50,26 @@ HWY_INLINE std::pair<Range, Range> share_of_product(const Memory& memory, Index 
           {own.begin * kPanelWidth, HWY_MIN(columns, own.end * kPanelWidth)}};
 }
 
-template <class Compute>
+template <class T = float, class Compute>
 HWY_INLINE void for_each_block(const ProductParams& p, const Memory& memory, const Compute& compute) {
   const auto loops = memory[p.rows];
   const Loop<3> inner = loops.back();
   const Index per_batch = count_of(loops);
   const auto share = share_of_product(memory, count_of(memory[p.batches]), per_batch, p.columns);
-  const float* first_a = memory.at(p.a) + (p.mode == ProductParams::ring ? *memory.at<Index>(p.turn) : 0);
-  const float* addend = memory.at(p.epilogue.addend);
+  const T* first_a = memory.at<T>(p.a) + (p.mode == ProductParams::ring ? *memory.at<Index>(p.turn) : 0);
+  const T* addend = memory.at<T>(p.epilogue.addend);
   const float* bias = memory.at(p.epilogue.bias);
   const float* slope = memory.at(p.epilogue.slope);
-  Row rows[ProductParams::kMostBlockRows];
+  RowOf<T> rows[ProductParams::kMostBlockRows];
 
   for_each_row_in(share.first, memory[p.batches], per_batch, [&](const Odometer<5>& batch, Range own) LEGATO_INLINE {
-    Block block{rows,
-                0,
-                share.second,
-                memory.at(p.b) + batch[3],
-                bias ? bias + batch[4] : nullptr,
-                slope ? slope + batch[4] : nullptr};
+    BlockOf<T> block{rows,
+                     0,
+                     share.second,
+                     memory.at(p.b) + batch[3],
+                     bias ? bias + batch[4] : nullptr,
+                     slope ? slope + batch[4] : nullptr,
+                     batch[4]};
     Index size = own.size();
     if (size > p.block_rows) {
       const Index blocks = (size + p.block_rows - 1) / p.block_rows;
@@ -73,10 +80,10 @@ HWY_INLINE void for_each_block(const ProductParams& p, const Memory& memory, con
           const auto offset = [&](int operand) {
             return batch[operand] + at[operand] + run.begin * inner.stride[operand];
           };
-          Row row{first_a + offset(0), memory.at(p.c) + offset(1), addend + offset(2)};
+          RowOf<T> row{first_a + offset(0), memory.at<T>(p.c) + offset(1), addend + offset(2)};
           for (Index left = run.size(); left > 0;) {
             const Index taken = HWY_MIN(left, size - block.count);
-            for (Row* next = rows + block.count; next < rows + block.count + taken; ++next)
+            for (RowOf<T>* next = rows + block.count; next < rows + block.count + taken; ++next)
               *next =
                   std::exchange(row, {row.a + inner.stride[0], row.c + inner.stride[1], row.addend + inner.stride[2]});
             left -= taken;

@@ -50,12 +50,19 @@ void interleave(const float* from, Index gap, float* to, Index count) {
 }
 
 /// Three planes, `gap` apart, become pixels.
-void interleave_three(const float* from, Index gap, float* to, Index count) {
+template <class T>
+void interleave_three(const T* from, Index gap, T* to, Index count) {
+  constexpr hn::CappedTag<T, kLanes> dt;
   for (Index next = 0; next < count; next += kLanes) {
     const Index i = HWY_MIN(next, count - kLanes);
-    hn::StoreInterleaved3(hn::LoadU(d, from + i), hn::LoadU(d, from + gap + i), hn::LoadU(d, from + 2 * gap + i), d,
+    hn::StoreInterleaved3(hn::LoadU(dt, from + i), hn::LoadU(dt, from + gap + i), hn::LoadU(dt, from + 2 * gap + i), dt,
                           to + 3 * i);
   }
+}
+
+bool makes_pixels(Loop<2> rows, Loop<2> columns) {
+  return columns.stride[1] == 3 && columns.stride[0] == 1 && rows.count == 3 && rows.stride[1] == 1 &&
+         columns.count >= kLanes;
 }
 
 /// Rows that are one move each.
@@ -71,7 +78,6 @@ void copy_short_rows(const float* from, float* to, Loop<2> rows) {
 /// Contiguous rows go to every `kStep`th place, by masked stores.
 template <int kStep>
 void spread(const float* from, float* to, Loop<2> rows, Index columns) {
-  constexpr hn::RebindToSigned<D> di;
   constexpr Index kTaken = (kLanes + kStep - 1) / kStep;
   HWY_ALIGN static constexpr auto kSources = [] {
     std::array<std::int32_t, kLanes> sources{};
@@ -95,9 +101,7 @@ void spread(const float* from, float* to, Loop<2> rows, Index columns) {
 void copy_block(const float* from, float* to, Loop<2> rows, Loop<2> columns) {
   constexpr Index kLongRow = 1024;
   constexpr bool kMasksAreCheap = HWY_TARGET <= HWY_AVX3;
-  if (columns.stride[1] == 3 && columns.stride[0] == 1 && rows.count == 3 && rows.stride[1] == 1 &&
-      columns.count >= kLanes)
-    return interleave_three(from, rows.stride[0], to, columns.count);
+  if (makes_pixels(rows, columns)) return interleave_three(from, rows.stride[0], to, columns.count);
   if (kMasksAreCheap && columns.stride[0] == 1 && columns.count >= 4) {
     if (columns.stride[1] == 2 && (rows.count != 2 || rows.stride[1] != 1))
       return spread<2>(from, to, rows, columns.count);
@@ -132,6 +136,9 @@ HWY_INLINE void copy_rows(const std::byte* from, std::byte* to, Index size, cons
   if (size == 4) copy_block(reinterpret_cast<const float*>(from), reinterpret_cast<float*>(to), rows, columns);
   else if (size == 8) copy_each<8>(from, to, rows, columns);
   else if (size == 2) copy_each<2>(from, to, rows, columns);
+  else if (makes_pixels(rows, columns))
+    interleave_three(reinterpret_cast<const std::uint8_t*>(from), rows.stride[0], reinterpret_cast<std::uint8_t*>(to),
+                     columns.count);
   else copy_each<1>(from, to, rows, columns);
 }
 

@@ -1,7 +1,7 @@
 // See `CrossedParams`.
 #include <algorithm>
 
-#include "devices/cpu/kernels/blocks.hpp"
+#include "devices/cpu/kernels/chunks.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace legato::cpu::HWY_NAMESPACE {
@@ -13,23 +13,6 @@ constexpr hn::RebindToSigned<D> di;
 /// In each pass of a tile. They cover the next panel if this one has four tiles.
 constexpr int kFetches = (3 * kPanelWidth + 63) / 64;
 
-/// A chunk of a row of A, made ready.
-struct Scaled {
-  const float* elements;  ///< [3, pitch]
-  float crossed_sum;      ///< Of a0 a1.
-  float scale;            ///< That undoes its own.
-};
-
-struct Panel {
-  const Block& block;
-  const Epilogue& epilogue;
-  Index third, pitch;
-  bool is_first_chunk, is_last_chunk;
-  const float* b;
-  Index column, last_lanes;
-  Ahead ahead;
-};
-
 /// As many as leave registers for two rows of B, two elements of A and two sums of those.
 constexpr int max_rows(int vectors) {
   return HWY_MIN(8, (kRegisters - 2 * vectors - 4) / vectors - (vectors > 2 ? 1 : 0));
@@ -37,20 +20,20 @@ constexpr int max_rows(int vectors) {
 
 /// Without `kCrosses` this is the plain product, for a row that cannot be scaled.
 template <int kRows, int kVectors, bool kCrosses = true>
-void compute_tile(Panel& panel, const Row* rows, const Scaled* scaled) {
+void compute_tile(ChunkPanel& panel, const Row* rows, const Scaled* scaled) {
   constexpr Index kWidth = kVectors * kLanes;
   const float* a[kRows];
   HWY_UNROLL(8)
   for (int r = 0; r < kRows; ++r) a[r] = scaled[r].elements;
   Tile<kRows, kVectors> tile;
   tile.each([&](V& sum, int r, int v) LEGATO_INLINE {
-    sum = kCrosses ? hn::Sub(hn::Set(d, -scaled[r].crossed_sum), hn::Load(d, panel.b + v * kLanes)) : hn::Zero(d);
+    sum = kCrosses ? hn::Sub(hn::Set(d, -scaled[r].offset), hn::Load(d, panel.b + v * kLanes)) : hn::Zero(d);
   });
 
   const Index pitch = panel.pitch;
   Ahead ahead = panel.ahead;
   const float* b = panel.b + 2 * kWidth;
-  for (Index k = 0, end = panel.third; k < end; ++k, b += 3 * kWidth) {
+  for (Index k = 0, end = panel.passes; k < end; ++k, b += 3 * kWidth) {
     if constexpr (kCrosses) {
       HWY_UNROLL(4)
       for (int i = 0; i < kFetches; ++i) ahead.fetch();
@@ -72,28 +55,10 @@ void compute_tile(Panel& panel, const Row* rows, const Scaled* scaled) {
   }
   panel.ahead = ahead;
 
-  const Index column = panel.column;
-  const auto unscale = [&](const auto& so_far) LEGATO_INLINE {
-    tile.each([&](V& sum, int r, int v) LEGATO_INLINE {
-      sum = hn::MulAdd(hn::Mul(sum, hn::Set(d, scaled[r].scale)), hn::Load(d, panel.b + kWidth + v * kLanes),
-                       so_far(r, v));
-    });
-  };
-  if (!panel.is_first_chunk) {
-    unscale([&](int r, int v) LEGATO_INLINE {
-      return hn::LoadN(d, rows[r].c + column + v * kLanes, v + 1 < kVectors ? kLanes : panel.last_lanes);
-    });
-  } else {
-    HWY_ALIGN static constexpr float kZeros[kWidth]{};
-    const float* bias = panel.block.bias ? panel.block.bias + column : kZeros;
-    unscale([&](int, int v) LEGATO_INLINE { return hn::LoadU(d, bias + v * kLanes); });
-  }
-  static constexpr Epilogue kNone{.low = -kInfinity, .high = kInfinity};
-  finish_tile(tile, panel.is_last_chunk ? panel.epilogue : kNone, panel.is_last_chunk ? panel.block.slope : nullptr,
-              rows, column, panel.last_lanes);
+  finish_chunk(tile, panel, rows, scaled, panel.b + kWidth);
 }
 
-using TileFunction = void (*)(Panel&, const Row*, const Scaled*);
+using TileFunction = void (*)(ChunkPanel&, const Row*, const Scaled*);
 
 struct TileFamily {
   Index max_rows;
@@ -117,15 +82,14 @@ constexpr auto kFamilies = families(std::make_integer_sequence<int, kPanelVector
 HWY_INLINE const float* in_one_piece(std::span<const ProductParams::Tap> taps, const float* a, Range chunk,
                                      bool has_gaps, float* room) {
   if (has_gaps) std::fill_n(room, chunk.size(), 0.0F);
-  for (const ProductParams::Tap& tap : taps) {
-    const Range own{HWY_MAX(chunk.begin, tap.b_row), HWY_MIN(chunk.end, tap.b_row + tap.depth)};
-    const float* from = a + tap.a_offset + (own.begin - tap.b_row);
-    if (own.size() == chunk.size()) return from;
-    float* to = room + (own.begin - chunk.begin);
-    for_each_vector(own.size(),
-                    [&](Index k, auto lanes) LEGATO_INLINE { hn::StoreU(lanes.load(from + k), d, to + k); });
-  }
-  return room;
+  const float* whole = room;
+  for_each_run(taps, a, chunk, [&](const float* from, Index start, Index count) LEGATO_INLINE {
+    if (count == chunk.size()) whole = from;
+    else
+      for_each_vector(
+          count, [&](Index k, auto lanes) LEGATO_INLINE { hn::StoreU(lanes.load(from + k), d, room + start + k); });
+  });
+  return whole;
 }
 
 /// Returns false, having applied the factors alone, if the row is too small or large for a scale, or not finite.
@@ -194,31 +158,21 @@ void compute_block(const CrossedParams& p, const Memory& memory, const Layout& l
       ++usual;
     }
 
-    Panel panel{block,   p.epilogue,         layout.third, layout.pitch, chunk == 0, chunk + 1 == layout.chunks,
-                nullptr, block.columns.begin};
-    const float* b = factors + 3 * layout.pitch + block.columns.begin * layout.panel_rows;
+    ChunkPanel panel{block, p.epilogue, layout.third, layout.pitch, chunk == 0, chunk + 1 == layout.chunks};
     constexpr Index kBytesPerFetch = 3 * kPanelWidth * sizeof(float) / kFetches;
     const Index step = HWY_MIN(64, (kBytesPerFetch >> p.is_narrow) * max_rows(kPanelVectors) / block.count + 1);
-    for (; panel.column < block.columns.end; panel.column += kPanelWidth, b += panel_size) {
-      const Index width = HWY_MIN(kPanelWidth, block.columns.end - panel.column);
-      const Index vectors = (width + kLanes - 1) / kLanes;
-      const bool is_last = panel.column + width == block.columns.end;
-      panel.last_lanes = width - (vectors - 1) * kLanes;
-      panel.ahead = {
-          reinterpret_cast<const char*>(is_last ? factors + layout.chunk_size + block.columns.begin * layout.panel_rows
-                                                : b + panel_size),
-          step};
-      panel.b = p.is_narrow ? widened : b;
-      if (p.is_narrow)
-        widen_weights(b + 2 * vectors * kLanes, 3 * layout.third * vectors * kLanes,
-                      std::copy_n(b, 2 * vectors * kLanes, widened));
+    for_each_panel(panel, factors + 3 * layout.pitch, layout, step, [&](Index vectors) LEGATO_INLINE {
+      if (const Index header = 2 * vectors * kLanes; p.is_narrow) {
+        widen_weights(panel.b + header, 3 * layout.third * vectors * kLanes, std::copy_n(panel.b, header, widened));
+        panel.b = widened;
+      }
       const TileFamily& tiles = kFamilies[vectors - 1];
       for (Index r = 0, taken = 0; r < usual; r += taken) {
         taken = tile_rows(usual - r, tiles.max_rows);
         tiles.by_rows[taken - 1](panel, rows + r, scaled + r);
       }
       for (Index r = usual; r < block.count; ++r) tiles.plain(panel, rows + r, scaled + r);
-    }
+    });
   }
 }
 

@@ -10,7 +10,7 @@ namespace {
 /// A few rows of a strip of outputs.
 struct Strip {
   const float* x;
-  float* y;
+  std::byte* y;
   const float* addend;
   Range rows;
   Index column;
@@ -32,10 +32,25 @@ HWY_INLINE void add_segment(Tile<kStrip, 1>& tile, const float* weights, Index w
 }
 
 /// Adds the addend to one row of a strip, activates it and stores it.
-template <int kStrip>
+template <bool kIsMax, int kStrip>
 HWY_INLINE void finish_row(Tile<kStrip, 1>& tile, const DepthwiseParams& p, const Strip& strip, Index row, Index c,
-                           const float* slope) {
-  const Index outputs = p.across.count - strip.column;
+                           const float* slope, const float* scale) {
+  const Index outputs = HWY_MIN(p.across.count - strip.column, DepthwiseParams::kStrips[p.strip]);
+  const Index stride = p.across.y_stride;
+  const Index first = row * p.down.y_stride + strip.column * stride + c;
+  if (!kIsMax && scale) {
+    const V factor = hn::LoadU(d, scale + c);
+    const V low = hn::Set(d, p.rescale.low);
+    const V high = hn::Set(d, p.rescale.high);
+    const auto zero = hn::Set(di, static_cast<int>(p.rescale.zero));
+    auto* y = reinterpret_cast<std::uint8_t*>(strip.y) + first;
+    tile.each([&](V sum, int r, int) LEGATO_INLINE {
+      const V rounded = hn::Add(at_most(at_least(hn::Mul(sum, factor), low), high), hn::Set(d, kRounder));
+      if (r < outputs)
+        hn::StoreU(as_levels(rounded, zero), hn::Rebind<std::uint8_t, D>(), std::exchange(y, opaque(y + stride)));
+    });
+    return;
+  }
   if (p.epilogue.addend.region != 0) {
     const float* addend = strip.addend + row * p.down.addend_stride + strip.column * p.across.addend_stride + c;
     tile.each([&](V& sum, int r, int) LEGATO_INLINE {
@@ -43,8 +58,7 @@ HWY_INLINE void finish_row(Tile<kStrip, 1>& tile, const DepthwiseParams& p, cons
     });
   }
   activate(tile, p.epilogue, slope ? slope + c : nullptr);
-  const Index stride = p.across.y_stride;
-  float* y = strip.y + row * p.down.y_stride + strip.column * stride + c;
+  float* y = reinterpret_cast<float*>(strip.y) + first;
   const Index lanes = p.channels - c;
   if (outputs >= kStrip && lanes >= kLanes) {
     tile.each([&](V sum, int, int) LEGATO_INLINE { hn::StoreU(sum, d, std::exchange(y, opaque(y + stride))); });
@@ -62,6 +76,7 @@ void compute_square_strip(const DepthwiseParams& p, const Memory& memory, const 
   constexpr int kColumns = (kStrip - 1) * kStep + kSize;
   const float* bias = memory.at(p.epilogue.bias);
   const float* slope = memory.at(p.epilogue.slope);
+  const float* scale = memory.at(p.rescale.scale);
   const Index left = strip.column * kStep - p.across.before;
   const Index x_stride = p.across.x_stride;
   // A bit for each column that is not padding.
@@ -104,7 +119,7 @@ void compute_square_strip(const DepthwiseParams& p, const Memory& memory, const 
         }
         HWY_UNROLL(2)
         for (int own = 0; own < kRows; ++own)
-          if (row + own < strip.rows.end) finish_row(tiles[own], p, strip, row + own, c, slope);
+          if (row + own < strip.rows.end) finish_row<false>(tiles[own], p, strip, row + own, c, slope, scale);
       }
     }
   };
@@ -118,6 +133,7 @@ void compute_strip(const DepthwiseParams& p, const Memory& memory, const Strip& 
   const DepthwiseParams::Axis across = p.across;
   const float* bias = memory.at(p.epilogue.bias);
   const float* slope = memory.at(p.epilogue.slope);
+  const float* scale = memory.at(p.rescale.scale);
   const V padding = hn::Set(d, kIsMax ? -kInfinity : 0);
   const Index left = strip.column * kStep - across.before;
   const bool is_inside = left >= 0 && left + (kStrip - 1) * kStep + across.size <= across.length;
@@ -152,20 +168,22 @@ void compute_strip(const DepthwiseParams& p, const Memory& memory, const Strip& 
         }
       }
 
-      finish_row(tile, p, strip, row, c, slope);
+      finish_row<kIsMax>(tile, p, strip, row, c, slope, scale);
     }
   }
 }
 
 using StripFunction = void (*)(const DepthwiseParams&, const Memory&, const Strip&, Range);
 
+/// To save code, the widest strip also serves where it only stores less.
 template <bool kIsMax, int kSegment, int kStep>
 constexpr std::array<StripFunction, 3> by_strip() {
   constexpr auto kStrips = DepthwiseParams::kStrips;
+  constexpr int kNarrowest = kStrips[HWY_TARGET == HWY_SSE2 ? 0 : 2];
   if constexpr (kIsMax ? kSegment > 3 : kSegment < 3) return {};
   else
-    return {compute_strip<kIsMax, kStrips[0], kSegment, kStep>, compute_strip<kIsMax, kStrips[1], kSegment, kStep>,
-            compute_strip<kIsMax, kStrips[2], kSegment, kStep>};
+    return {compute_strip<kIsMax, kStrips[0], kSegment, kStep>, compute_strip<kIsMax, kStrips[0], kSegment, kStep>,
+            compute_strip<kIsMax, kNarrowest, kSegment, kStep>};
 }
 
 template <bool kIsMax, int kStep>
@@ -198,14 +216,14 @@ StripFunction choose(const DepthwiseParams& p) {
 
 void run(const DepthwiseParams& p, const Memory& memory) {
   const StripFunction compute = choose(p);
-  for_each_share(
-      memory, memory[p.strips], (p.channels + kLanes - 1) / kLanes,
-      [&](const Odometer<5>& at, Range vectors) LEGATO_INLINE {
-        const Range rows{at[3], HWY_MIN(p.down.count, at[3] + DepthwiseParams::kRowsAtOnce)};
-        compute(p, memory,
-                {memory.at(p.x) + at[0], memory.at(p.y) + at[1], memory.at(p.epilogue.addend) + at[2], rows, at[4]},
-                vectors);
-      });
+  for_each_share(memory, memory[p.strips], (p.channels + kLanes - 1) / kLanes,
+                 [&](const Odometer<5>& at, Range vectors) LEGATO_INLINE {
+                   const Range rows{at[3], HWY_MIN(p.down.count, at[3] + DepthwiseParams::kRowsAtOnce)};
+                   compute(p, memory,
+                           {memory.at(p.x) + at[0], memory.at<std::byte>(p.y) + at[1] * p.rescale.element_size(),
+                            memory.at(p.epilogue.addend) + at[2], rows, at[4]},
+                           vectors);
+                 });
 }
 
 }  // namespace legato::cpu::HWY_NAMESPACE

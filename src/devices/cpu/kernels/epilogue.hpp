@@ -21,5 +21,14 @@ HWY_INLINE void activate(Tile<kRows, kVectors>& tile, const Epilogue& epilogue, 
   }
 }
 
+/// Added to a small number, it leaves the nearest integer in the last bits.
+constexpr float kRounder = 0x1.8p23F;
+
+/// The levels of numbers that have had `kRounder` added, and are in range.
+HWY_INLINE auto as_levels(V rounded, hn::Vec<decltype(di)> zero) {
+  return hn::TruncateTo(hn::Rebind<std::uint8_t, D>(),
+                        hn::BitCast(hn::RebindToUnsigned<D>(), hn::Add(hn::BitCast(di, rounded), zero)));
+}
+
 }  // namespace legato::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

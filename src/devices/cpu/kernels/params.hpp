@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <limits>
@@ -22,6 +23,9 @@ enum class KernelId : std::uint8_t {
   pointwise,
   product,
   crossed,
+  dots,
+  integers,
+  fixed,
   winograd_in,
   winograd_out,
   depthwise,
@@ -131,9 +135,11 @@ struct GatherParams {
 // clang-format off
 enum class Opcode : std::uint8_t {
   copy, neg, abs, sign, floor, ceil, round, sqrt, exp, expm1, log, tanh, sigmoid, erf, erfc, softplus, sin, cos,
-  from_i32, silu, gelu, to_half,
-  add, sub, mul, div, pow, min, max, leaky, elu, equal, less, less_equal, equal_i32,
+  from_i32, to_i32, silu, gelu, to_half,
+  add, sub, mul, div, pow, min, max, leaky, elu, equal, less, less_equal, equal_i32, add_i32, mul_i32,
+  scale,  // A product that is rounded before anything is added to it.
   select, mul_add, mul_sub, clamp,
+  quantize,  // Of steps, a zero point and the lowest level.
   load,  // Only while a chain is being encoded.
 };
 // clang-format on
@@ -150,7 +156,7 @@ struct PointwiseParams {
     repeated,  ///< Staged, and the same for all rows.
     periodic,  ///< Likewise, with rows whose length is a power of two, so that a vector or one row serves for all.
     scalar,    ///< One value for a whole block.
-               // Staged, from another element type. Only the first two are also stored.
+               // Staged, from or to another element type.
     boolean,
     f16,
     u8,
@@ -256,6 +262,109 @@ struct CrossedParams : ProductParams {
   }
 };
 
+/// How a product with packed weights multiplies.
+enum class Arithmetic : Index {
+  plain,
+  crossed,
+  // `DotsParams`
+  int16,
+  int8,
+  bf16,
+  // `IntegerParams`, with four weights to a word or with two.
+  bytes,
+  pairs
+};
+
+/// A `dot` product of narrow numbers, two or four terms to a 32-bit word. Each row of A is narrowed as it comes, with a
+/// scale of its own for each chunk of the depth, so nothing is calibrated and nothing saturates.
+struct DotsParams : ProductParams {
+  static constexpr KernelId id = KernelId::dots;
+  /// The L2 norms of int16 rows and columns. By the Cauchy-Schwarz inequality no sum can pass 2^31, even after
+  /// rounding.
+  static constexpr float kRowNorm = 32700, kColumnNorm = 65500;
+
+  /// A chunk of B is the factors for A's elements, which bring the rows of B nearer to one size, and then its panels.
+  /// A panel is its columns' scales, their sums as int32, and a
+  /// row for each word.
+  struct Layout {
+    static constexpr Index kMostWords = 384;
+    Index group;  ///< The terms in a word.
+    Index chunks, words, factors, panel_rows, chunk_size;
+
+    constexpr Layout(Index depth, Index padded_columns, Arithmetic arithmetic)
+        : group(arithmetic == Arithmetic::int8 ? 4 : 2),
+          chunks((depth + group * kMostWords - 1) / (group * kMostWords)),
+          words((depth + group * chunks - 1) / (group * chunks)),
+          factors((words * group + 31) / 16 * 16),
+          panel_rows(2 + words),
+          chunk_size(factors + panel_rows * padded_columns) {}
+
+    /// The distance between A's narrowed rows, which has room for a vector more and is odd in cache lines.
+    constexpr Index row_size() const { return (words + 23) / 16 * 16 | 16; }
+  };
+
+  Arithmetic arithmetic;
+
+  constexpr Index temporary_floats(Index all_rows) const {
+    return std::min(block_rows, all_rows) * Layout(packed_rows, 0, arithmetic).row_size();
+  }
+};
+
+/// What becomes of whole sums: each stage is that of the one before, and then some more.
+struct Rescale {
+  enum Result : Index {
+    sums,
+    reals,   ///< clamp(sum * scale + offset, low, high)
+    levels,  ///< Those rounded, plus the zero point, as u8. The limits keep them in range.
+    levels_as_reals
+  };
+  Result result;
+  Address scale, offset;  ///< By column, with slack. The second may be null.
+  float low, high, zero;
+  float own, other,
+      shift;  ///< With an addend, a level then becomes the one nearest to own * it + other * addend + shift.
+
+  constexpr Index element_size() const { return result == levels ? 1 : 4; }
+};
+
+/// A `dot` product of u8 levels, which need slack, with whole weights. A panel of those is a row for each word. The
+/// epilogue's bias is int32 and its addend u8, and the strides of A, C and the addend count bytes.
+struct IntegerParams : ProductParams {
+  static constexpr KernelId id = KernelId::integers;
+  Arithmetic arithmetic;
+  Rescale rescale;
+
+  static constexpr Index words(Index depth, Arithmetic arithmetic) {
+    return arithmetic == Arithmetic::bytes ? (depth + 3) / 4 : (depth + 1) / 2;
+  }
+  /// The distance between gathered rows of A, which has room for a vector more and is odd in cache lines.
+  static constexpr Index row_size(Index depth, Arithmetic arithmetic) {
+    return (words(depth, arithmetic) + 31) / 16 * 16 | 16;
+  }
+  constexpr Index temporary_floats(Index all_rows) const {
+    return std::min(block_rows, all_rows) * row_size(packed_rows, arithmetic);
+  }
+};
+
+/// A layer of a fixed-point program. Its operands are the result and then the operator's inputs.
+struct FixedParams {
+  static constexpr KernelId id = KernelId::fixed;
+  static constexpr std::size_t kOperands = 7;
+  enum Kind : Index { from_reals, products, pairs, dots, dots_of_bytes, table, smallest, largest };
+  Kind kind;
+  std::array<Address, kOperands> operands;
+  Table<Loop<kOperands>> outer;
+  Loop<kOperands> columns;
+  Index length;  ///< Of the contiguous lines that make one result, or of the table.
+  std::int32_t low, high;
+  double scale;
+  std::atomic<Index>* saturations;
+};
+
+/// Whether this processor's AVX-512 has the instruction for dot products of that type.
+bool has_dots_of(Arithmetic arithmetic);
+[[noreturn]] void lacks_dots();
+
 /// One axis of a convolution in Winograd's form. A tile takes `points` inputs to `step` outputs, all `dilation` apart;
 /// tiles are numbered with that phase innermost. With one point, the axis is not transformed.
 struct WinogradAxis {
@@ -315,6 +424,8 @@ struct DepthwiseParams {
   Index channels;
   Index strip, segment;  ///< Positions in the lists. A row of taps is a whole number of segments.
   Epilogue epilogue;
+  /// Its result is `sums`, or `levels` with no offset. Then y is of u8, and the channels are whole vectors.
+  Rescale rescale;
 };
 
 /// The steps of a recurrent layer. Strides are for (batch, direction).

@@ -16,7 +16,7 @@ struct Slot {
 };
 
 HWY_INLINE V truth(hn::Mask<D> mask) { return hn::IfThenElseZero(mask, hn::Set(d, 1.0F)); }
-HWY_INLINE auto as_integers(V x) { return hn::BitCast(hn::RebindToSigned<D>(), x); }
+HWY_INLINE auto as_integers(V x) { return hn::BitCast(di, x); }
 
 constexpr hn::Rebind<hwy::float16_t, D> dh;
 using Halves = hn::Vec<decltype(dh)>;
@@ -62,6 +62,7 @@ HWY_INLINE V compute(V a, V b, V c) {
     case sin: return math::sin(a);
     case cos: return math::cos(a);
     case from_i32: return hn::ConvertTo(d, as_integers(a));
+    case to_i32: return hn::BitCast(d, hn::ConvertTo(di, a));
     case silu: return hn::Mul(a, math::sigmoid(a));
     case to_half: return from_halves(to_halves(a));
     case add: return hn::Add(a, b);
@@ -77,10 +78,14 @@ HWY_INLINE V compute(V a, V b, V c) {
     case less: return truth(hn::Lt(a, b));
     case less_equal: return truth(hn::Le(a, b));
     case equal_i32: return truth(hn::RebindMask(d, hn::Eq(as_integers(a), as_integers(b))));
+    case add_i32: return hn::BitCast(d, hn::Add(as_integers(a), as_integers(b)));
+    case mul_i32: return hn::BitCast(d, hn::Mul(as_integers(a), as_integers(b)));
+    case scale: return hn::Mul(a, b);
     case select: return hn::IfThenElse(hn::Eq(a, zero), c, b);
     case mul_add: return hn::MulAdd(a, b, c);
     case mul_sub: return hn::MulSub(a, b, c);
     case clamp: return min_or_nan(max_or_nan(a, b), c);
+    case quantize: return hn::Min(hn::Max(hn::Add(hn::Round(a), b), c), hn::Add(c, hn::Set(d, UINT8_MAX)));
     default: return a;
   }
 }
@@ -135,7 +140,7 @@ struct Block {
     each_run<T>(base, operand, dense, [](const T* from, float* to, Index count) LEGATO_INLINE {
       const auto narrow = hn::LoadN(hn::Rebind<T, D>(), from, count);
       if constexpr (std::is_integral_v<T>) {
-        const V wide = hn::ConvertTo(d, hn::PromoteTo(hn::RebindToSigned<D>(), narrow));
+        const V wide = hn::ConvertTo(d, hn::PromoteTo(di, narrow));
         hn::StoreU(kIsFlag ? hn::Min(wide, hn::Set(d, 1.0F)) : wide, d, to);
       } else {
         hn::StoreU(from_halves(narrow), d, to);
@@ -148,7 +153,7 @@ struct Block {
     each_run<T>(base, operand, dense, [](T* to, const float* from, Index count) LEGATO_INLINE {
       constexpr hn::Rebind<T, D> dn;
       if constexpr (std::is_integral_v<T>)
-        hn::StoreN(hn::DemoteTo(dn, hn::ConvertTo(hn::RebindToSigned<D>(), hn::LoadU(d, from))), dn, to, count);
+        hn::StoreN(hn::DemoteTo(dn, hn::ConvertTo(di, hn::LoadU(d, from))), dn, to, count);
       else hn::StoreN(to_halves(hn::LoadU(d, from)), dn, to, count);
     });
   }
@@ -171,10 +176,11 @@ struct Block {
   }
 
   HWY_INLINE void store(std::byte* base, const Operand& operand, float* dense) const {
-    if (operand.access == PointwiseParams::boolean) {
-      narrow<std::uint8_t>(base, operand, dense);
-    } else if (operand.access == PointwiseParams::f16) {
-      narrow<hwy::float16_t>(base, operand, dense);
+    if (operand.access >= PointwiseParams::boolean) {
+      constexpr std::array kByType{&Block::narrow<std::uint8_t>,  &Block::narrow<hwy::float16_t>,
+                                   &Block::narrow<std::uint8_t>,  &Block::narrow<std::int8_t>,
+                                   &Block::narrow<std::uint16_t>, &Block::narrow<std::int16_t>};
+      (this->*kByType[operand.access - PointwiseParams::boolean])(base, operand, dense);
     } else if (operand.access == PointwiseParams::staged) {
       copy_block(dense, start<float>(base, operand), {rows, {columns, operand.row_stride}},
                  {columns, {1, operand.column_stride}});

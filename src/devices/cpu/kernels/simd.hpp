@@ -12,6 +12,7 @@ namespace hn = hwy::HWY_NAMESPACE;
 using D = hn::ScalableTag<float>;
 using V = hn::Vec<D>;
 constexpr D d;
+constexpr hn::RebindToSigned<D> di;
 
 constexpr Index kLanes = hn::MaxLanes(d);
 constexpr int kRegisters = HWY_REGISTERS;
@@ -26,6 +27,9 @@ void run(const GatherParams& p, const Memory& memory);
 void run(const PointwiseParams& p, const Memory& memory);
 void run(const ProductParams& p, const Memory& memory);
 void run(const CrossedParams& p, const Memory& memory);
+void run(const DotsParams& p, const Memory& memory);
+void run(const IntegerParams& p, const Memory& memory);
+void run(const FixedParams& p, const Memory& memory);
 void run(const WinogradInParams& p, const Memory& memory);
 void run(const WinogradOutParams& p, const Memory& memory);
 void run(const DepthwiseParams& p, const Memory& memory);
@@ -86,8 +90,6 @@ HWY_INLINE void store_first(V value, float* to, Index lanes) {
   else hn::StoreN(value, d, to, lanes);
 }
 
-HWY_INLINE V max_or_nan(V a, V b) { return hn::IfThenElse(hn::Or(hn::Gt(a, b), hn::IsNaN(a)), a, b); }
-HWY_INLINE V min_or_nan(V a, V b) { return hn::IfThenElse(hn::Or(hn::Lt(a, b), hn::IsNaN(a)), a, b); }
 // These keep a NaN in `x`.
 #if HWY_ARCH_ARM
 // Highway chooses the instructions that drop it.
@@ -98,6 +100,8 @@ HWY_INLINE V at_most(V x, V high) { return V(vminq_f32(high.raw, x.raw)); }
 HWY_INLINE V at_least(V x, V low) { return hn::Max(low, x); }
 HWY_INLINE V at_most(V x, V high) { return hn::Min(high, x); }
 #endif
+HWY_INLINE V max_or_nan(V a, V b) { return hn::IfThenElse(hn::IsNaN(b), b, at_least(a, b)); }
+HWY_INLINE V min_or_nan(V a, V b) { return hn::IfThenElse(hn::IsNaN(b), b, at_most(a, b)); }
 HWY_INLINE V leaky(V x, V slope) { return hn::IfThenElse(hn::Lt(x, hn::Zero(d)), hn::Mul(x, slope), x); }
 
 /// Lines that are `stride` apart.

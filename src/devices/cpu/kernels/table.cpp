@@ -32,8 +32,8 @@ constexpr Kernels table_of() {
 
 extern constinit const Kernels kKernels =
     table_of<CopyParams, RingCopyParams, TurnParams, GatherParams, PointwiseParams, ProductParams, CrossedParams,
-             WinogradInParams, WinogradOutParams, DepthwiseParams, RecurrentParams, FourierParams, ReduceParams,
-             SoftmaxParams, NormalizeParams>();
+             DotsParams, IntegerParams, FixedParams, WinogradInParams, WinogradOutParams, DepthwiseParams,
+             RecurrentParams, FourierParams, ReduceParams, SoftmaxParams, NormalizeParams>();
 
 }  // namespace legato::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -16,6 +16,15 @@ HWY_INLINE V held(V value) {
   return value;
 }
 
+/// A product that is rounded on every target, where the compiler might join it with a sum.
+HWY_INLINE V rounded_product(V a, V b) {
+  V product = hn::Mul(a, b);
+#if HWY_ARCH_ARM
+  asm("" : "+w"(product.raw));
+#endif
+  return held(product);
+}
+
 /// Keeps a running pointer one, where the compiler would keep all its offsets on the stack.
 template <class T>
 HWY_INLINE T* opaque(T* pointer) {
@@ -51,6 +60,16 @@ struct Tile {
     }
   }
 
+  /// A single row waits for its weights. From the third-level cache they came a sixth sooner with this.
+  template <bool kNarrow = false>
+  HWY_INLINE static void fetch_for_one_row(const float* b, Index panel_stride) {
+    if constexpr (kVectors * kLanes >= kLine) {
+      HWY_UNROLL(8)
+      for (int v = 0; v < kVectors; v += HWY_MAX((kNarrow ? 2 : 1) * kLine / kLanes, 1))
+        hwy::Prefetch(b + position<kNarrow>(v, panel_stride) + kAhead);
+    }
+  }
+
   /// Adds a row of B, scaled by `a[row][offset]`.
   template <bool kNarrow = false>
   HWY_INLINE void multiply_add(const float* const* a, Index offset, const float* b, Index panel_stride) {
@@ -65,12 +84,7 @@ struct Tile {
   HWY_INLINE void multiply_add(const float* const* a, Index offset, Index a_stride, const float* b, Index b_stride,
                                Index panel_stride, Index depth) {
     for (; depth > 0; --depth, offset += a_stride, b += b_stride) {
-      // A single row waits for its weights. From the third-level cache they came a sixth sooner with this.
-      if constexpr (kRows == 1 && kVectors * kLanes >= kLine) {
-        HWY_UNROLL(8)
-        for (int v = 0; v < kVectors; v += HWY_MAX((kNarrow ? 2 : 1) * kLine / kLanes, 1))
-          hwy::Prefetch(b + position<kNarrow>(v, panel_stride) + kAhead);
-      }
+      if constexpr (kRows == 1) fetch_for_one_row<kNarrow>(b, panel_stride);
       multiply_add<kNarrow>(a, offset, b, panel_stride);
     }
   }
