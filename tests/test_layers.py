@@ -1,5 +1,6 @@
 """Each case is a small graph, crossed with shapes, types, options and the layouts of its inputs."""
 
+import legato
 import numpy as np
 import pytest
 from harness import LAYOUTS, Net, check
@@ -354,3 +355,11 @@ def test_shape_arithmetic():
     tail = net.Slice(x, net.Sub(columns, [3]), columns, [2])
     counted = net.Cast(net.Range(np.int64(1), net.Squeeze(rows), np.int64(2)), to=1)
     check(net, [halved, tail, counted, net.Size(x), net.Add(x, net.ConstantOfShape(net.Shape(x)))])
+
+
+def test_a_one_hot_product_is_a_look_up():
+    net = Net()
+    numbers = net.feed(np.int32([[-(2**31)], [-2], [-1], [0], [6], [7], [2**31 - 1], [3]]))
+    y = net.MatMul(net.Cast(net.Equal(numbers, np.arange(7, dtype=np.int32)), to=1), net.random(7, 20))
+    check(net, y)
+    assert [step.kernel for step in legato.compile(net.model(y)).plan(net.feeds).steps][:2] == ["pointwise", "gather"]

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from harness import BACKENDS, Net, assert_same, compile_for, reloaded
 from test_half_weights import LAYERS, built
+from test_large_layers import encoder
 
 from bench.catalog import relative_error
 
@@ -62,6 +63,27 @@ def test_int16_sums_cannot_overflow(backend, depth):
     )
     assert kernels(program, net.feeds) >= {"int16 product"}
     np.testing.assert_allclose(only(program.run(net.feeds)), [[depth, -depth]], rtol=1e-3)
+
+
+@pytest.mark.parametrize(("rows", "depth", "columns"), [(3, 1, 1), (70, 64, 131), (200, 801, 40)])
+def test_an_operand_that_is_computed_is_packed_during_the_run(rows, depth, columns):
+    net = Net()
+    right = net.random(2, 1, depth, columns) * np.float32(10) ** net.random(columns, low=-25, high=25)
+    model = net.model(net.MatMul(net.input(2, 3, rows, depth), net.feed(right)))
+    expected = only(legato.compile(model, "reference").run(net.feeds))
+    for backend in EAGER:
+        program = compile_for(backend, model, precision="int16")
+        assert "pack" in kernels(program, net.feeds)
+        y = only(program.run(net.feeds))
+        assert max(relative_error(y[..., n], expected[..., n]) for n in range(columns)) < 2e-3
+        assert_same(reloaded(program).run(net.feeds), program.run(net.feeds))
+
+
+def test_attention_in_bands():
+    net = Net()
+    model = net.model(encoder(net, side=700))
+    program = legato.compile(model, precision="int16", threads=2, device_options={"algorithms": "eager"})
+    assert relative_error(only(program.run(net.feeds)), only(legato.compile(model).run(net.feeds))) < 2e-3
 
 
 def recurrent_model():

@@ -2,6 +2,7 @@
 #include <ranges>
 
 #include "graph/patterns.hpp"
+#include "rewrite/affine.hpp"
 #include "rewrite/axes.hpp"
 #include "rewrite/rewrite.hpp"
 
@@ -163,6 +164,23 @@ Value* one_column_as_sum(Builder& b, Value* y) {
   return b.reduce(op::Reduce::sum, b.mul(x, b.along(y->input(1), *axis, x->rank())), {*axis});
 }
 
+/// Exporters of JAX and TensorFlow write a look-up as the product of a one-hot row with the table.
+Value* one_hot_as_gather(Builder& b, Value* y) {
+  if (!y->made_by<op::MatMul>() || y->dtype() != DType::f32 || !y->input(1)->is_constant()) return nullptr;
+  const Dim& depth = y->input(0)->dim(-1);
+  const Value* hot = behind_reshapes(y->input(0));
+  while (hot->made_by<op::Cast>()) hot = hot->input(0);
+  const auto match = match_constant(hot, op::Binary::equal);
+  if (!match || match->variable->dtype() != DType::i32 || match->variable->dim(-1) != 1 ||
+      product(match->constant->shape()) != depth || match->constant->dim(-1) != depth ||
+      product(y->input(1)->shape()) != depth * y->dim(-1) ||
+      !is_zeros(b.sub(b.flattened(match->constant), b.iota(depth, DType::i32))))
+    return nullptr;
+  // A number that is not in the table gets a last row of zeros.
+  Value* table = b.pad(b.reshape(y->input(1), {depth, y->dim(-1)}), 0, 0, 1);
+  return b.reshape(b.gather(table, b.clamp(match->variable, -1.0, static_cast<double>(depth.value())), 0), y->shape());
+}
+
 /// sum(q * k) over the last axis, where one q meets many rows of k, is a matrix product.
 Value* sum_as_product(Builder& b, Value* y) {
   const auto* sum = y->made_by<op::Reduce>();
@@ -190,6 +208,7 @@ std::vector<Rule> product_rules() {
 std::vector<Rule> vector_product_rules() {
   return joined(joined({{"widen_halves", widen_halves}}, product_rules()), {{"one_column_as_sum", one_column_as_sum},
                                                                             {"widen_narrow_conv", widen_narrow_conv},
+                                                                            {"one_hot_as_gather", one_hot_as_gather},
                                                                             {"sum_as_product", sum_as_product}});
 }
 

@@ -76,8 +76,11 @@ bool Binder::bind(const Binary& op) {
       {Binary::div, Opcode::div},     {Binary::pow, Opcode::pow},     {Binary::min, Opcode::min},
       {Binary::max, Opcode::max},     {Binary::leaky, Opcode::leaky}, {Binary::elu, Opcode::elu},
       {Binary::equal, Opcode::equal}, {Binary::less, Opcode::less},   {Binary::less_equal, Opcode::less_equal}};
-  static const std::map<Binary::Kind, Opcode> kOfIntegers{
-      {Binary::add, Opcode::add_i32}, {Binary::mul, Opcode::mul_i32}, {Binary::equal, Opcode::equal_i32}};
+  static const std::map<Binary::Kind, Opcode> kOfIntegers{{Binary::add, Opcode::add_i32},
+                                                          {Binary::mul, Opcode::mul_i32},
+                                                          {Binary::min, Opcode::min_i32},
+                                                          {Binary::max, Opcode::max_i32},
+                                                          {Binary::equal, Opcode::equal_i32}};
   if (input_type(0) == DType::i32) return bind_pointwise(look_up(kOfIntegers, op.kind));
   const bool is_logic =
       input_type(0) == DType::boolean && (op.compares() || op.kind == Binary::min || op.kind == Binary::max);

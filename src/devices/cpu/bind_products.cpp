@@ -94,7 +94,7 @@ void Binder::add_product(Product product, const View& result, std::vector<View> 
                                .columns = columns,
                                .depth_stride = product.depth_stride,
                                .depth = depth,
-                               .packed_rows = b ? 0 : product.packed_rows,
+                               .packed_rows = b && !product.prepared.takes_chunks() ? 0 : product.packed_rows,
                                .b_stride = b ? b->strides[b->rank() - 2] : 0,
                                .is_narrow = product.prepared.is_narrow,
                                .widening_rows = may_widen ? kManyRows : INT64_MAX,
@@ -145,7 +145,7 @@ std::optional<View> Binder::addend_of(const Prepared& prepared, const Axes& orde
 }
 
 /// Many rows pay for a copy in which those of B are aligned and close together.
-View Binder::as_right_operand() {
+View Binder::as_plain_operand() {
   constexpr Index kManyRows = 64;
   const int last = source(1)->rank() - 1;
   const bool is_spread =
@@ -161,6 +161,41 @@ View Binder::as_right_operand() {
   return copy;
 }
 
+bool Binder::packs_right_operand() {
+  constexpr Index kFewestRows = 64;
+  const Machine machine = lowering_.machine.for_layer(node_->name);
+  if (machine.precision == Arithmetic::plain || source(1)->is_constant() || source(1)->users > 1 ||
+      input(1).pieces.empty() || shows_state(1))
+    return false;
+  const Extents a = bound_.type_of(source(0)).extents();
+  const auto cost = [&](Arithmetic own) { return machine.cost_of_row(a.back(), input(1).extents.back(), own); };
+  return machine.algorithms == Machine::eager ||
+         (a[a.size() - 2] >= kFewestRows && cost(Arithmetic::int16) < 0.8 * cost(Arithmetic::plain));
+}
+
+/// A packed one has the operand's extents, but only the strides between its matrices.
+View Binder::as_right_operand() {
+  if (as_view(1) && packed_buffers_.contains(view(1).buffer)) return view(1);
+  if (!packs_right_operand()) return as_plain_operand();
+  const int last = source(1)->rank() - 1;
+  const View plain = with_slack(1, last);
+  PerAxis extents = part(plain.extents, 0, last - 1);
+  extents.append(std::array<Index, 2>{
+      1, lowering_.store.packed_size(plain.extents[last - 1], plain.extents[last], Arithmetic::int16, false)});
+  View packed = schedule_.allocate(DType::f32, extents);
+  const auto encode = [last](const Task& task, Encoder& encoder) {
+    const View& from = task.reads[0];
+    encoder.step(PackParams{encoder.address(from), encoder.address(task.writes[0]),
+                            encoder.table(loops_over(axis_range(0, last - 1), from, task.writes[0])),
+                            from.extents[last - 1], from.extents[last], from.strides[last - 1]});
+  };
+  schedule_.add({.reads = {plain}, .writes = {packed}, .encode = encode});
+  packed_buffers_.insert(packed.buffer);
+  packed.extents = plain.extents;
+  packed.strides[last - 1] = packed.strides[last] = 0;
+  return packed;
+}
+
 bool Binder::has_product_kernel() {
   return input_type(0) == DType::f32 || (lowering_.prepared.contains(node_) && lowering_.prepared.at(node_).weights);
 }
@@ -174,6 +209,7 @@ bool Binder::bind(const op::MatMul&) {
   const Index columns = extents[last];
   Product product{.prepared = lowering_.prepared.at(node_), .taps = {{0, 0, depth}}, .packed_rows = depth};
 
+  if (!product.prepared.weights && packs_right_operand()) product.prepared.arithmetic = Arithmetic::int16;
   View a = is_whole(product.prepared.arithmetic) ? with_slack(0, last) : view(0);
   if (!a.is_contiguous_along(last) &&
       (product.prepared.takes_chunks() || (a.size() > kLargeOperand && columns > lowering_.store.panel_width())))

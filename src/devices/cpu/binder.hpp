@@ -61,7 +61,10 @@ class Binder final : public ViewBinder {
   bool slide_strips(const op::Windowed& op, const Prepared& prepared);
   /// The first input, with slack, in the form that `as_image` gives.
   View image(int channels);
+  /// Whether the current product packs a right operand that is computed during the run, as int16.
+  bool packs_right_operand();
   View as_right_operand();
+  View as_plain_operand();
   View slide(const op::Windowed& op, Product& product, float padding);
   bool skip_padding(const op::Windowed& op, const Product& whole, const View& x, const View& result);
   void finish_windowed(const op::Windowed& op, Product product, const View& x, Index groups);
@@ -74,6 +77,7 @@ class Binder final : public ViewBinder {
 
   const Lowering& lowering_;
   int strand_count_ = 0;
+  std::unordered_set<int> packed_buffers_;
 };
 
 /// [..., channels, rows, columns] as [..., rows, columns, channels], with one row if it has none.

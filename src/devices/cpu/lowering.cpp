@@ -104,7 +104,14 @@ Arithmetic arithmetic_for(const Machine& machine, const Node& node, const Prepar
   const Index run = takes_dots(machine.narrowest()) && matrices[2] > 1 ? depth / runs : matrices[2];
   if (conv && (is_depthwise(node) || run < (machine.algorithms == Machine::eager ? 2 : machine.kernels.lanes)))
     return Arithmetic::plain;
-  if (has_many_rows) return machine.arithmetic_for(depth, matrices[3], runs);
+  if (has_many_rows) {
+    // A step that narrows its rows also starts later, which a few microseconds of work cannot make up for.
+    constexpr double kLeastWork = 150'000;
+    const Arithmetic best = machine.arithmetic_for(depth, matrices[3], runs);
+    const double work =
+        product(part(node.outputs[0].shape(), 1, node.outputs[0].rank())).highest() * static_cast<double>(depth);
+    return takes_dots(best) && work < kLeastWork && machine.algorithms != Machine::eager ? Arithmetic::plain : best;
+  }
   // Few rows wait for their weights. Skipping those that meet zeros saves more than narrow ones do.
   return depth * matrices[3] >= kFewestStreamed && !ready.skips_zeros ? machine.narrowest() : Arithmetic::plain;
 }

@@ -81,7 +81,7 @@ double Machine::cost_of_row(Index depth, Index columns, Arithmetic arithmetic, I
   const auto k = static_cast<double>(depth);
   const auto n = static_cast<double>(round_up(columns, kernels.lanes));
   const double terms = cost_of_term(arithmetic) * k * n;
-  if (takes_dots(arithmetic)) return terms + 8 * (k + n) + static_cast<double>(kernels.lanes * (32 + 16 * runs));
+  if (takes_dots(arithmetic)) return terms + 5 * k + 8 * n + static_cast<double>(kernels.lanes * (24 + 8 * runs));
   return arithmetic == Arithmetic::crossed ? terms + 7 * k + 8 * n + 600 : terms + 4 * n;
 }
 

@@ -13,7 +13,7 @@ struct Binder::Product {
   std::vector<ProductParams::Tap> taps;
   Index depth_stride = 1;
   Index packed_rows = 0;
-  std::optional<View> plain_b;  ///< Its rows are its last axis but one.
+  std::optional<View> plain_b;  ///< Its rows are its last axis but one, unless it has been packed during the run.
   std::optional<View> addend;   ///< With the extents of the result.
 };
 

@@ -71,8 +71,8 @@ class Bounds {
     }
     for (step_ = 0; step_ < std::ssize(list_.steps); ++step_)
       check_as<CopyParams, RingCopyParams, TurnParams, GatherParams, PointwiseParams, ProductParams, CrossedParams,
-               DotsParams, IntegerParams, WinogradInParams, WinogradOutParams, DepthwiseParams, RecurrentParams,
-               FourierParams, ReduceParams, SoftmaxParams, NormalizeParams>(list_.steps[step_]);
+               DotsParams, PackParams, IntegerParams, WinogradInParams, WinogradOutParams, DepthwiseParams,
+               RecurrentParams, FourierParams, ReduceParams, SoftmaxParams, NormalizeParams>(list_.steps[step_]);
   }
 
  private:
@@ -280,6 +280,13 @@ class Bounds {
   void check(const DotsParams& p) const {
     expect(takes_dots(p.arithmetic) && p.arithmetic <= Arithmetic::bf16);
     need_temporary(p.temporary_floats(check(p, p.arithmetic)));
+  }
+
+  void check(const PackParams& p) const {
+    const auto matrices = [&](int side) { return Walk().along(loops(p.matrices), side); };
+    read(p.from,
+         matrices(0).run(bounded(p.rows, 1, kLongestAxis), p.stride).run(padded(bounded(p.columns, 1, kLongestAxis))));
+    touch_vectors(p.to, matrices(1), store_.packed_size(p.rows, p.columns, Arithmetic::int16, false), true);
   }
 
   void check(const Rescale& p, const Walk& groups, Index columns) const {

@@ -115,9 +115,9 @@ void Steps::lay_out_arena() {
 
 std::string_view Steps::kernel_of(std::size_t step) const {
   static constexpr std::array<std::string_view, static_cast<std::size_t>(KernelId::normalize) + 1> kKernelNames{
-      "copy",    "ring copy",       "turn",    "gather",      "pointwise",    "product",   "crossed product",
-      "",        "integer product", "",        "winograd in", "winograd out", "depthwise", "recurrent",
-      "fourier", "reduce",          "softmax", "normalize"};
+      "copy",   "ring copy",       "turn",     "gather",      "pointwise",    "product",   "crossed product", "",
+      "pack",   "integer product", "",         "winograd in", "winograd out", "depthwise", "recurrent",       "fourier",
+      "reduce", "softmax",         "normalize"};
   const std::uint8_t kernel = list_.steps[step].kernel;
   if (kernel == static_cast<std::uint8_t>(KernelId::dots)) {
     const Arithmetic arithmetic = list_.params_of<DotsParams>(step).arithmetic;

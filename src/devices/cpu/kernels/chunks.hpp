@@ -24,9 +24,8 @@ struct ChunkPanel {
 };
 
 /// Calls `visit(elements, their place in the chunk, count)` for the parts of a row that lie under the taps.
-template <class Visit>
-HWY_INLINE void for_each_run(std::span<const ProductParams::Tap> taps, const float* a, Range chunk,
-                             const Visit& visit) {
+template <class Place, class Visit>
+HWY_INLINE void for_each_run(std::span<const ProductParams::Tap> taps, Place a, Range chunk, const Visit& visit) {
   for (const ProductParams::Tap& tap : taps) {
     const Range own{HWY_MAX(chunk.begin, tap.b_row), HWY_MIN(chunk.end, tap.b_row + tap.depth)};
     if (own.size() > 0) visit(a + tap.a_offset + (own.begin - tap.b_row), own.begin - chunk.begin, own.size());

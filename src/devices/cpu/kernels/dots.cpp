@@ -10,6 +10,7 @@ HWY_BEFORE_NAMESPACE();
 namespace legato::cpu::HWY_NAMESPACE {
 namespace {
 
+constexpr hn::Repartition<std::uint16_t, D> dw;
 using Layout = DotsParams::Layout;
 using Taps = std::span<const ProductParams::Tap>;
 struct Tiles {
@@ -47,9 +48,12 @@ struct RowGroup {
   Index count;
   const float* factors;
 
-  template <class Lanes>
-  HWY_INLINE V weighted(Lanes lanes, const float* run, Index start, Index k) const {
-    return hn::Mul(lanes.load(run + k), hn::LoadU(d, factors + start + k));
+  /// Calls `visit(first, how many)` for a few rows at a time, which share their loops and the loads of the factors.
+  template <class Visit>
+  HWY_INLINE void in_fours(const Visit& visit) const {
+    Index r = 0;
+    for (; r + 4 <= count; r += 4) visit(r, std::integral_constant<int, 4>());
+    for (; r < count; ++r) visit(r, std::integral_constant<int, 1>());
   }
 
   /// Lane r combines the terms of row r, and zero.
@@ -57,33 +61,49 @@ struct RowGroup {
   HWY_INLINE V combine(const Term& term) const {
     V lines[kLanes];
     lines[0] = hn::Zero(d);
-    for (Index r = 0; r < count; ++r) {
-      V even = hn::Zero(d);
-      V odd = even;
-      for_each_run(taps, rows[r].a, chunk, [&](const float* from, Index start, Index length) LEGATO_INLINE {
-        Index k = 0;
-        for (; k + 2 * kLanes <= length; k += 2 * kLanes) {
-          even = term(even, weighted(Whole(), from, start, k));
-          odd = term(odd, weighted(Whole(), from, start, k + kLanes));
-        }
-        for_each_vector(length - k, [&](Index i, auto lanes)
-                                        LEGATO_INLINE { even = term(even, weighted(lanes, from, start, k + i)); });
+    in_fours([&](Index first, auto some) LEGATO_INLINE {
+      Tile<some, 1> tile;
+      tile.each([](V& line, int, int) LEGATO_INLINE { line = hn::Zero(d); });
+      for_each_run(taps, Index{0}, chunk, [&](Index from, Index start, Index length) LEGATO_INLINE {
+        for_each_vector(length, [&](Index k, auto lanes) LEGATO_INLINE {
+          const V factor = hn::LoadU(d, factors + start + k);
+          tile.each([&](V& line, int r, int) LEGATO_INLINE {
+            line = term(line, hn::Mul(lanes.load(rows[first + r].a + from + k), factor));
+          });
+        });
       });
-      lines[r] = Op::combine(even, odd);
-    }
+      tile.each([&](V line, int r, int) LEGATO_INLINE { lines[first + r] = line; });
+    });
     return fold<Op, kLanes>(lines, count);
   }
 
-  /// Writes `convert(x)` for each vector of a row. Its last may pass the row's end.
+  /// Writes `convert(row, x, y)` for each two vectors of a row. The last may pass the row's end.
   template <class T, class Convert>
-  HWY_INLINE void narrow(Index r, bool has_gaps, float* to, const Convert& convert) const {
-    constexpr hn::Rebind<T, D> dn;
-    auto* elements = reinterpret_cast<T*>(to);
-    for (Index k = 0; has_gaps && k < chunk.size(); k += kLanes)
-      hn::StoreU(hn::DemoteTo(dn, convert(hn::Zero(d))), dn, elements + k);
-    for_each_run(taps, rows[r].a, chunk, [&](const float* from, Index start, Index length) LEGATO_INLINE {
-      for_each_vector(length, [&](Index k, auto lanes) LEGATO_INLINE {
-        hn::StoreU(hn::DemoteTo(dn, convert(weighted(lanes, from, start, k))), dn, elements + start + k);
+  HWY_INLINE void narrow(bool has_gaps, Rows<float> to, const Convert& convert) const {
+    constexpr hn::FixedTag<T, 2 * kLanes> dn;
+    const V zero = hn::Zero(d);
+    for (Index r = 0; has_gaps && r < count; ++r)
+      for (Index k = 0; k < chunk.size(); k += 2 * kLanes)
+        hn::StoreU(convert(r, zero, zero), dn, reinterpret_cast<T*>(to[r]) + k);
+    in_fours([&](Index first, auto some) LEGATO_INLINE {
+      constexpr int kSome = some;
+      const float* a[kSome];
+      for (int r = 0; r < some; ++r) a[r] = rows[first + r].a;
+      const float* const weights = factors;
+      for_each_run(taps, Index{0}, chunk, [&](Index from, Index start, Index length) LEGATO_INLINE {
+        const auto write = [&](Index k, const auto& low, const auto& high) LEGATO_INLINE {
+          const V lower = hn::LoadU(d, weights + start + k);
+          const V upper = hn::LoadU(d, weights + start + k + kLanes);
+          HWY_UNROLL(4)
+          for (int r = 0; r < kSome; ++r) {
+            const float* x = a[r] + from + k;
+            hn::StoreU(convert(first + r, hn::Mul(low.load(x), lower), hn::Mul(high.load(x + kLanes), upper)), dn,
+                       reinterpret_cast<T*>(to[first + r]) + start + k);
+          }
+        };
+        Index k = 0;
+        for (; k + 2 * kLanes <= length; k += 2 * kLanes) write(k, Whole(), Whole());
+        if (k < length) write(k, Part{HWY_MIN(kLanes, length - k)}, Part{HWY_MAX(0, length - k - kLanes)});
       });
     });
   }
@@ -102,11 +122,6 @@ HWY_NOINLINE float careful_step(const RowGroup& group, Index r) {
   return static_cast<float>(std::sqrt(sum) / DotsParams::kRowNorm);
 }
 
-/// A step that is not finite makes NaNs of the row's results, and one below the smallest number makes zeros.
-HWY_INLINE V inverse_of(V steps) {
-  return hn::IfThenElseZero(hn::Gt(steps, hn::Zero(d)), hn::Div(hn::Set(d, 1.0F), steps));
-}
-
 HWY_INLINE void prepare(const RowGroup& group, Arithmetic arithmetic, bool has_gaps, Rows<float> to, Scaled* scaled) {
   if (!kMayHaveDots || arithmetic == Arithmetic::int16) {
     const V squares = group.combine<Sum>([](V sum, V x) LEGATO_INLINE { return hn::MulAdd(x, x, sum); });
@@ -114,31 +129,38 @@ HWY_INLINE void prepare(const RowGroup& group, Arithmetic arithmetic, bool has_g
     const auto is_usual = hn::And(hn::Gt(squares, hn::Set(d, 1e-25F)), hn::Lt(squares, hn::Set(d, kInfinity)));
     for (Index r = 0; HWY_UNLIKELY(!hn::AllTrue(d, is_usual)) && r < group.count; ++r)
       if (PerLine(hn::IfThenElseZero(is_usual, squares)).values[r] == 0) steps.values[r] = careful_step(group, r);
-    const PerLine factors(inverse_of(hn::Load(d, steps.values)));
-    for (Index r = 0; r < group.count; ++r) {
-      group.narrow<std::int16_t>(
-          r, has_gaps, to[r], [factor = factors[r]](V x) LEGATO_INLINE { return hn::NearestInt(hn::Mul(x, factor)); });
-      scaled[r] = {to[r], 0, steps.values[r]};
-    }
+    const PerLine factors(inverse_or_zero(hn::Load(d, steps.values)));
+    group.narrow<std::uint16_t>(has_gaps, to, [&](Index r, V x, V y) LEGATO_INLINE {
+      const auto rounded = [&](V own) LEGATO_INLINE {
+        return hn::BitCast(dw, hn::MulAdd(own, factors[r], hn::Set(d, kRounder)));
+      };
+      return hn::ConcatEven(dw, rounded(y), rounded(x));
+    });
+    for (Index r = 0; r < group.count; ++r) scaled[r] = {to[r], 0, steps.values[r]};
   } else if (arithmetic == Arithmetic::int8) {
     const V high = group.combine<Extreme<true>>([](V most, V x) LEGATO_INLINE { return max_or_nan(x, most); });
     const V low = group.combine<Extreme<false>>([](V least, V x) LEGATO_INLINE { return hn::Min(x, least); });
     const V unit = hn::Set(d, 1.0F / 255);
     const V step = hn::NegMulAdd(low, unit, hn::Mul(high, unit));
     const PerLine steps(step);
-    const PerLine factors(inverse_of(step));
-    const PerLine zeros(hn::IfThenElseZero(hn::IsFinite(step), hn::Round(hn::Mul(hn::Neg(low), inverse_of(step)))));
-    for (Index r = 0; r < group.count; ++r) {
-      group.narrow<std::uint8_t>(r, has_gaps, to[r], [factor = factors[r], zero = zeros[r]](V x) LEGATO_INLINE {
-        return hn::NearestInt(hn::MulAdd(x, factor, zero));
-      });
-      scaled[r] = {to[r], zeros.values[r], steps.values[r]};
-    }
+    const PerLine factors(inverse_or_zero(step));
+    const PerLine zeros(
+        hn::IfThenElseZero(hn::IsFinite(step), hn::Round(hn::Mul(hn::Neg(low), inverse_or_zero(step)))));
+    group.narrow<std::uint8_t>(has_gaps, to, [&](Index r, V x, V y) LEGATO_INLINE {
+      const auto rounded = [&](V own) LEGATO_INLINE { return hn::NearestInt(hn::MulAdd(own, factors[r], zeros[r])); };
+      return hn::DemoteTo(hn::Rebind<std::uint8_t, decltype(dw)>(),
+                          hn::OrderedDemote2To(hn::RebindToSigned<decltype(dw)>(), rounded(x), rounded(y)));
+    });
+    for (Index r = 0; r < group.count; ++r) scaled[r] = {to[r], zeros.values[r], steps.values[r]};
   } else {
-    for (Index r = 0; r < group.count; ++r) {
-      group.narrow<hwy::bfloat16_t>(r, has_gaps, to[r], [](V x) LEGATO_INLINE { return x; });
-      scaled[r] = {to[r], 0, 1};
-    }
+    group.narrow<std::uint16_t>(has_gaps, to, [&](Index, [[maybe_unused]] V x, [[maybe_unused]] V y) LEGATO_INLINE {
+      auto both = hn::Zero(dw);
+#if HWY_TARGET == HWY_AVX3
+      asm("vcvtne2ps2bf16 %1, %2, %0" : "=v"(both.raw) : "v"(x.raw), "v"(y.raw));
+#endif
+      return both;
+    });
+    for (Index r = 0; r < group.count; ++r) scaled[r] = {to[r], 0, 1};
   }
 }
 

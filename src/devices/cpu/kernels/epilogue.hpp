@@ -24,6 +24,11 @@ HWY_INLINE void activate(Tile<kRows, kVectors>& tile, const Epilogue& epilogue, 
 /// Added to a small number, it leaves the nearest integer in the last bits.
 constexpr float kRounder = 0x1.8p23F;
 
+/// A step that is not finite makes NaNs of what it scales, and one below the smallest number makes zeros.
+HWY_INLINE V inverse_or_zero(V steps) {
+  return hn::IfThenElseZero(hn::Gt(steps, hn::Zero(d)), hn::Div(hn::Set(d, 1.0F), steps));
+}
+
 /// The levels of numbers that have had `kRounder` added, and are in range.
 HWY_INLINE auto as_levels(V rounded, hn::Vec<decltype(di)> zero) {
   return hn::TruncateTo(hn::Rebind<std::uint8_t, D>(),

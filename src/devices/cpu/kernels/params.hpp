@@ -24,6 +24,7 @@ enum class KernelId : std::uint8_t {
   product,
   crossed,
   dots,
+  pack,
   integers,
   fixed,
   winograd_in,
@@ -136,7 +137,7 @@ struct GatherParams {
 enum class Opcode : std::uint8_t {
   copy, neg, abs, sign, floor, ceil, round, sqrt, exp, expm1, log, tanh, sigmoid, erf, erfc, softplus, sin, cos,
   from_i32, to_i32, silu, gelu, to_half,
-  add, sub, mul, div, pow, min, max, leaky, elu, equal, less, less_equal, equal_i32, add_i32, mul_i32,
+  add, sub, mul, div, pow, min, max, leaky, elu, equal, less, less_equal, equal_i32, add_i32, mul_i32, min_i32, max_i32,
   scale,  // A product that is rounded before anything is added to it.
   select, mul_add, mul_sub, clamp,
   quantize,  // Of steps, a zero point and the lowest level.
@@ -295,12 +296,12 @@ struct DotsParams : ProductParams {
         : group(arithmetic == Arithmetic::int8 ? 4 : 2),
           chunks((depth + group * kMostWords - 1) / (group * kMostWords)),
           words((depth + group * chunks - 1) / (group * chunks)),
-          factors((words * group + 31) / 16 * 16),
+          factors((words * group + 47) / 16 * 16),
           panel_rows(2 + words),
           chunk_size(factors + panel_rows * padded_columns) {}
 
     /// The distance between A's narrowed rows, which has room for a vector more and is odd in cache lines.
-    constexpr Index row_size() const { return (words + 23) / 16 * 16 | 16; }
+    constexpr Index row_size() const { return (words + 31) / 16 * 16 | 16; }
   };
 
   Arithmetic arithmetic;
@@ -308,6 +309,14 @@ struct DotsParams : ProductParams {
   constexpr Index temporary_floats(Index all_rows) const {
     return std::min(block_rows, all_rows) * Layout(packed_rows, 0, arithmetic).row_size();
   }
+};
+
+/// Makes a B of int16 for `DotsParams` from one that is computed during the run, and has slack.
+struct PackParams {
+  static constexpr KernelId id = KernelId::pack;
+  Address from, to;
+  Table<Loop<2>> matrices;  ///< Strides for (from, to).
+  Index rows, columns, stride;
 };
 
 /// What becomes of whole sums: each stage is that of the one before, and then some more.

@@ -80,6 +80,8 @@ HWY_INLINE V compute(V a, V b, V c) {
     case equal_i32: return truth(hn::RebindMask(d, hn::Eq(as_integers(a), as_integers(b))));
     case add_i32: return hn::BitCast(d, hn::Add(as_integers(a), as_integers(b)));
     case mul_i32: return hn::BitCast(d, hn::Mul(as_integers(a), as_integers(b)));
+    case min_i32: return hn::BitCast(d, hn::Min(as_integers(a), as_integers(b)));
+    case max_i32: return hn::BitCast(d, hn::Max(as_integers(a), as_integers(b)));
     case scale: return hn::Mul(a, b);
     case select: return hn::IfThenElse(hn::Eq(a, zero), c, b);
     case mul_add: return hn::MulAdd(a, b, c);

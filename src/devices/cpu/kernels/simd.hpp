@@ -28,6 +28,7 @@ void run(const PointwiseParams& p, const Memory& memory);
 void run(const ProductParams& p, const Memory& memory);
 void run(const CrossedParams& p, const Memory& memory);
 void run(const DotsParams& p, const Memory& memory);
+void run(const PackParams& p, const Memory& memory);
 void run(const IntegerParams& p, const Memory& memory);
 void run(const FixedParams& p, const Memory& memory);
 void run(const WinogradInParams& p, const Memory& memory);

@@ -32,7 +32,7 @@ constexpr Kernels table_of() {
 
 extern constinit const Kernels kKernels =
     table_of<CopyParams, RingCopyParams, TurnParams, GatherParams, PointwiseParams, ProductParams, CrossedParams,
-             DotsParams, IntegerParams, FixedParams, WinogradInParams, WinogradOutParams, DepthwiseParams,
+             DotsParams, PackParams, IntegerParams, FixedParams, WinogradInParams, WinogradOutParams, DepthwiseParams,
              RecurrentParams, FourierParams, ReduceParams, SoftmaxParams, NormalizeParams>();
 
 }  // namespace legato::cpu::HWY_NAMESPACE
