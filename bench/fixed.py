@@ -1,4 +1,4 @@
-"""Gives the error, the speed and the image's size of models in fixed point, on inputs that they were not calibrated on."""
+"""Gives the error, speed and image size of models in fixed point, on inputs that they were not calibrated on."""
 
 import argparse
 from pathlib import Path

@@ -56,6 +56,8 @@ nb::object typed(nb::object numbers, DType wanted, std::string_view name) {
 }
 
 nb::object converted(nb::handle object, std::optional<DType> wanted, std::string_view name) {
+  if (!PyArray_Check(object.ptr()) && nb::hasattr(object, "__dlpack__") && !nb::hasattr(object, "__array__"))
+    return converted(nb::module_::import_("numpy").attr("from_dlpack")(object), wanted, name);
   const nb::object array =
       nb::steal(PyArray_CheckFromAny(object.ptr(), nullptr, 0, 0, NPY_ARRAY_CARRAY_RO | NPY_ARRAY_NOTSWAPPED, nullptr));
   if (!array.is_valid())

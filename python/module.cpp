@@ -49,6 +49,12 @@ struct PyStream {
   Stream stream;
 };
 
+/// Lets Ctrl-C, or any signal whose handler raises, end a long call.
+void heed_signals() {
+  const nb::gil_scoped_acquire locked;
+  if (PyErr_CheckSignals() != 0) throw nb::python_error();
+}
+
 /// Makes the outputs of one call, and lets other threads run while it computes.
 class Results final : public OutputSink {
  public:
@@ -61,6 +67,7 @@ class Results final : public OutputSink {
   template <class Run>
   nb::dict of(const Run& run) {
     try {
+      const Cancellation cancellation(heed_signals);
       run(*this);
     } catch (...) {
       lock();
@@ -185,6 +192,12 @@ void define_stream(nb::module_& m) {
             name ? self.stream.reset(*name) : self.stream.reset();
           },
           "name"_a = nb::none())
+      .def_prop_ro("program", [](const PyStream& self) { return std::const_pointer_cast<PyProgram>(self.owner); })
+      .def("__reduce__",
+           [](nb::handle self) {
+             return nb::make_tuple(nb::module_::import_("legato._states").attr("restored"),
+                                   nb::make_tuple(self.attr("program"), self.attr("snapshot")()));
+           })
       .def("_names", [](const PyStream& self) { return self.stream.states(); })
       .def("_read",
            [](const PyStream& self, std::string_view name, bool is_raw) {
@@ -221,6 +234,7 @@ PyStream new_stream(const std::shared_ptr<PyProgram>& self, nb::handle snapshot)
 
 template <class Work>
 auto unlocked(const Work& work) {
+  const Cancellation cancellation(heed_signals);
   const nb::gil_scoped_release released;
   return work();
 }
@@ -253,6 +267,11 @@ void define_program(nb::module_& m) {
           "plan",
           [](const PyProgram& self, nb::handle feeds) { return self.program.plan(Feeds(self, feeds).inputs()); },
           "inputs"_a)
+      .def("__reduce__",
+           [](nb::handle self) {
+             return nb::make_tuple(nb::module_::import_("legato").attr("load_program"),
+                                   nb::make_tuple(self.attr("to_bytes")()));
+           })
       .def("stream", new_stream, "snapshot"_a = nb::none())
       .def(
           "run",

@@ -52,8 +52,8 @@ add_custom_command(OUTPUT kernels_name.cpp DEPENDS ${deciding} "${CMAKE_CURRENT_
                    COMMAND "${CMAKE_COMMAND}" -DLISTING=deciding.txt -DOUTPUT=kernels_name.cpp
                            -P "${PROJECT_SOURCE_DIR}/cmake/KernelsName.cmake")
 
-file(GLOB_RECURSE running CONFIGURE_DEPENDS graph/*.cpp file/*.cpp plan/*.cpp runtime/*.cpp devices/*.cpp)
-file(GLOB_RECURSE compiling CONFIGURE_DEPENDS import/*.cpp rewrite/*.cpp fixed/*.cpp compile/*.cpp embedded/*.cpp)
+file(GLOB_RECURSE running CONFIGURE_DEPENDS graph/*.cpp file/*.cpp plan/*.cpp runtime/*.cpp devices/*.cpp c/running.cpp)
+file(GLOB_RECURSE compiling CONFIGURE_DEPENDS import/*.cpp rewrite/*.cpp fixed/*.cpp compile/*.cpp embedded/*.cpp c/compiling.cpp)
 file(GLOB kernels CONFIGURE_DEPENDS devices/cpu/kernels/*.cpp)
 file(GLOB_RECURSE plugin CONFIGURE_DEPENDS devices/cuda/*.cpp)
 list(REMOVE_ITEM running ${kernels} ${plugin})
@@ -86,7 +86,7 @@ add_library(legato_kernels_name OBJECT kernels_name.cpp)
 function(legato_add_library name kind)
   add_library(${name} ${kind} ${ARGN} $<TARGET_OBJECTS:legato_hot> ${legato_kernels}
               $<TARGET_OBJECTS:legato_kernels_name>)
-  target_include_directories(${name} PUBLIC "${PROJECT_SOURCE_DIR}/include")
+  target_include_directories(${name} PUBLIC "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>" $<INSTALL_INTERFACE:include>)
   target_compile_features(${name} PUBLIC cxx_std_20)
   target_link_libraries(${name} PRIVATE deps::fmt Threads::Threads ${CMAKE_DL_LIBS})
 endfunction()
@@ -97,21 +97,25 @@ target_link_libraries(legato PRIVATE deps::pugixml)
 # A module or plug-in keeps its copy to itself.
 target_link_options(legato INTERFACE LINKER:--exclude-libs,liblegato.a)
 
+# The libraries that are installed. They export the public headers alone, so they hold their dependencies themselves.
+function(legato_add_shared_library name file exported)
+  legato_add_library(${name} SHARED ${ARGN})
+  set_target_properties(${name} PROPERTIES OUTPUT_NAME ${file} EXPORT_NAME ${exported} SOVERSION 0
+                        LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib" EXCLUDE_FROM_ALL "$<NOT:$<BOOL:${LEGATO_LIBRARIES}>>")
+  target_link_options(${name} PRIVATE LINKER:--gc-sections,--no-undefined,-Bsymbolic-functions
+                      "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map")
+endfunction()
+
+legato_add_shared_library(legato_shared legato legato $<TARGET_OBJECTS:legato_running> $<TARGET_OBJECTS:legato_compiling>)
+target_link_libraries(legato_shared PRIVATE deps::pugixml)
 # For applications that only load compiled files.
-legato_add_library(legato_run SHARED $<TARGET_OBJECTS:legato_running_small>)
+legato_add_shared_library(legato_run legato-run run $<TARGET_OBJECTS:legato_running_small>)
 add_library(legato::run ALIAS legato_run)
-set_target_properties(legato_run PROPERTIES OUTPUT_NAME legato-run LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib")
-target_link_options(legato_run PRIVATE -Os -flto=auto LINKER:--gc-sections,--no-undefined,-Bsymbolic-functions
-                    "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map")
+target_link_options(legato_run PRIVATE -Os -flto=auto)
 include(CheckSymbolExists)
 check_symbol_exists(DT_RELR elf.h LEGATO_LOADER_TAKES_PACKED_RELOCATIONS)
 if(LEGATO_LOADER_TAKES_PACKED_RELOCATIONS)
   target_link_options(legato_run PRIVATE LINKER:-z,pack-relative-relocs)
-endif()
-if(SKBUILD)
-  set_target_properties(legato_run PROPERTIES EXCLUDE_FROM_ALL ON)
-else()
-  install(TARGETS legato_run LIBRARY DESTINATION lib)
 endif()
 
 # What a device's plug-in builds on.

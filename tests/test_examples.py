@@ -1,5 +1,6 @@
 """The main job through each interface: Silero VAD, as its makers ship it, over a recording."""
 
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -36,14 +37,53 @@ def expected(audio):
 
 COMMANDS = {
     "C++": [ROOT / "build/bin/detect_speech", SILERO],
+    "C": [ROOT / "build/bin/detect_speech_c", SILERO],
     "Python": [sys.executable, ROOT / "examples/detect_speech.py", SILERO],
     "command": [ROOT / "build/bin/legato", "stream", SILERO, "-", "--pcm=f32le", "--chunk=512", "--context=64"],
 }
 
 
-@pytest.mark.parametrize("interface", COMMANDS)
-def test_silero(interface, audio, expected):
-    printed = subprocess.run(COMMANDS[interface], input=audio.tobytes(), capture_output=True, check=True).stdout
+def check_silero(command, audio, expected):
+    printed = subprocess.run(command, input=audio.tobytes(), capture_output=True, check=True).stdout
     probabilities = [float(line.replace(b"=", b" ").split()[-1]) for line in printed.splitlines()]
     assert max(expected) > 10 * min(expected)
     np.testing.assert_allclose(probabilities, expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("interface", COMMANDS)
+def test_silero(interface, audio, expected):
+    check_silero(COMMANDS[interface], audio, expected)
+
+
+@pytest.fixture(scope="module")
+def installed(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("installed")
+    subprocess.run(
+        ["cmake", "--install", ROOT / "build", "--component", "development", "--prefix", folder / "first"], check=True
+    )
+    return (folder / "first").rename(folder / "moved")
+
+
+def test_cmake_finds_an_installed_tree(installed, tmp_path, audio, expected):
+    (tmp_path / "CMakeLists.txt").write_text(f"""
+        cmake_minimum_required(VERSION 3.16)
+        project(user CXX)
+        find_package(legato 0.1 REQUIRED)
+        add_executable(user "{ROOT}/examples/detect_speech.cpp")
+        target_link_libraries(user PRIVATE legato::legato)
+        get_target_property(type legato::run TYPE)
+    """)
+    subprocess.run(["cmake", "-G", "Ninja", f"-DCMAKE_PREFIX_PATH={installed}", "."], cwd=tmp_path, check=True)
+    subprocess.run(["cmake", "--build", tmp_path], check=True)
+    check_silero([tmp_path / "user", SILERO], audio, expected)
+
+
+def test_pkg_config_finds_an_installed_tree(installed, tmp_path, audio, expected):
+    environment = os.environ | {"PKG_CONFIG_PATH": str(installed / "lib/pkgconfig")}
+    flags = subprocess.check_output(["pkg-config", "--cflags", "--libs", "legato"], env=environment, text=True).split()
+    source, program = ROOT / "examples/detect_speech.c", tmp_path / "user"
+    subprocess.run(
+        ["cc", "-std=c99", "-pedantic", "-Werror", source, *flags, f"-Wl,-rpath,{installed}/lib", "-o", program],
+        check=True,
+    )
+    check_silero([program, SILERO], audio, expected)

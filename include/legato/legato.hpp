@@ -1,6 +1,7 @@
 // Legato's C++ interface: load a Model, compile it to a Program, run that once or as Streams.
 #pragma once
 
+#include <chrono>
 #include <filesystem>
 #include <functional>
 #include <future>
@@ -225,6 +226,26 @@ class OutputSink {
   virtual void ready() {}
 };
 
+/// While it lives, long work on this thread calls `poll` between its steps, at most 20 times a second. If that throws,
+/// the work ends with its exception, and states are as they were. One step of many streams may run to its end.
+class Cancellation {
+ public:
+  explicit Cancellation(std::function<void()> poll);
+  ~Cancellation();
+  Cancellation(const Cancellation&) = delete;
+  Cancellation& operator=(const Cancellation&) = delete;
+
+  /// Whether this thread has one.
+  static bool is_watching();
+  /// Calls the newest one's function, if that is due.
+  static void check();
+
+ private:
+  std::function<void()> poll_;
+  Cancellation* outer_;
+  std::chrono::steady_clock::time_point due_{};
+};
+
 /// Scratch memory and bound plans for one call at a time. Calls without one use their thread's.
 /// Calls with one stay on the caller's thread.
 class Workspace {
@@ -336,6 +357,9 @@ class Program {
   Outputs run_streams(std::span<Stream* const> streams, const Inputs& inputs) const;
   /// With a time axis, streams of different ages give different lengths, so each has outputs of its own.
   std::vector<Outputs> run_streams_apart(std::span<Stream* const> streams, const Inputs& inputs) const;
+  /// Like the first, into one buffer per output.
+  void run_streams(std::span<Stream* const> streams, const Inputs& inputs, std::span<const OutputBuffer> outputs,
+                   Workspace* workspace = nullptr) const;
   /// Either of those. With a time axis, the sink is asked for all outputs of one stream after another.
   void run_streams(std::span<Stream* const> streams, const Inputs& inputs, OutputSink& outputs,
                    Workspace* workspace = nullptr) const;

@@ -63,10 +63,10 @@ Source = str | os.PathLike[str] | bytes | bytearray | memoryview
 
 
 def __getattr__(name: str) -> ModuleType:
-    """Import `legato.backend` on first use, since it needs the package `onnx`."""
-    if name != "backend":
+    """Import the modules for other interfaces on first use. `backend` needs the package `onnx`."""
+    if name not in ("backend", "onnxruntime"):
         raise AttributeError(f"module 'legato' has no attribute {name!r}")
-    return importlib.import_module("legato.backend")
+    return importlib.import_module(f"legato.{name}")
 
 
 def load(source: Source, weights: Source | None = None) -> Model:

@@ -109,6 +109,8 @@ class Stream:
         """Bytes from which `Program.stream` carries on exactly, in any process."""
 
     @property
+    def program(self) -> Program: ...
+    @property
     def state(self) -> States: ...
     @property
     def raw_state(self) -> States:

@@ -4,7 +4,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ._core import Error, Stream
+from ._core import Error, Program, Stream
+
+
+def restored(program: Program, snapshot: bytes) -> Stream:
+    """Pickled streams name this function."""
+    return program.stream(snapshot)
 
 
 class UnknownStateError(Error, KeyError):

@@ -35,6 +35,7 @@ auto with_settled_options(const Model& model, const Options& options, const Use&
 }  // namespace
 
 Outputs run_sample(Stream& stream, const Sample& sample, std::size_t number) {
+  Cancellation::check();
   std::vector<NamedInput> inputs;
   for (const auto& [name, tensor] : sample) inputs.push_back({name, tensor});
   return within([&] { return fmt::format("sample {}", number); }, [&] { return stream.run(inputs); });

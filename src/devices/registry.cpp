@@ -33,7 +33,8 @@ std::vector<Path> plugin_folders() {
   const bool is_program = *holder->l_name == 0;
   std::error_code unreadable;
   const Path own = std::filesystem::canonical(is_program ? "/proc/self/exe" : holder->l_name, unreadable);
-  if (!unreadable) folders.push_back(own.parent_path() / (is_program ? "../lib/legato" : "plugins"));
+  const bool is_in_package = !is_program && !own.filename().string().starts_with("liblegato");
+  if (!unreadable) folders.push_back(own.parent_path() / (is_in_package ? "plugins" : "../lib/legato"));
   return folders;
 }
 

@@ -51,4 +51,18 @@ op::Stored File::constant_at(Index offset, const TensorView& elements) const {
           }};
 }
 
+void require_beside(const std::filesystem::path& model, const std::filesystem::path& data) {
+  const auto resolved = [](const std::filesystem::path& path) {
+    std::error_code problem;
+    std::filesystem::path real = std::filesystem::canonical(path, problem);
+    require(!problem, "cannot read the file: {}", problem.message());
+    return real;
+  };
+  const auto holds = [real = resolved(data)](const std::filesystem::path& folder) {
+    return std::ranges::mismatch(folder, real).in1 == folder.end();
+  };
+  require(holds(resolved(absolute(model).parent_path())) || holds(resolved(model).parent_path()),
+          "it is a link to outside the model's folder");
+}
+
 }  // namespace legato

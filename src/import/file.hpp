@@ -32,4 +32,8 @@ class File : public std::enable_shared_from_this<File> {
   int descriptor_ = -1;
 };
 
+/// Throws if links lead out of the model's folder. A model that is itself a link, as in a hub's cache, has two of
+/// those.
+void require_beside(const std::filesystem::path& model, const std::filesystem::path& data);
+
 }  // namespace legato

@@ -21,6 +21,7 @@ struct Conditions {
   int threads = 1;               ///< The most that a run may use; 0 leaves it open.
   bool are_states_cold = false;  ///< Many others have been through the cache since their last step.
   int idle_streams = 0;          ///< The last ones of the group, which have no memory. See `Plan::wanted_group`.
+  bool may_cancel = false;       ///< A long run then checks for a `Cancellation`, until it first changes a state.
 };
 
 /// Everything about one call that its shapes decide. Inputs and outputs are dense, and hold the

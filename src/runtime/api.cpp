@@ -71,6 +71,10 @@ std::optional<float> scale_of(const detail::StreamState& stream, std::string_vie
   return stream.engine().signature().states[find_state(stream, name)].scale;
 }
 
+void require_one_length(const detail::Engine& engine) {
+  require(engine.timeline() == nullptr, "the program has a time axis, so its streams run through run_streams_apart");
+}
+
 }  // namespace
 
 std::string_view version() { return LEGATO_VERSION; }
@@ -255,7 +259,7 @@ std::vector<Outputs> Program::run_streams_apart(std::span<Stream* const> streams
 }
 
 Outputs Program::run_streams(std::span<Stream* const> streams, const Inputs& inputs) const {
-  require(engine_->timeline() == nullptr, "the program has a time axis, so its streams run through run_streams_apart");
+  require_one_length(*engine_);
   FreshTensors results(outputs());
   run_streams(streams, inputs, results);
   return results.take();
@@ -264,6 +268,13 @@ Outputs Program::run_streams(std::span<Stream* const> streams, const Inputs& inp
 void Program::run_streams(std::span<Stream* const> streams, const Inputs& inputs, OutputSink& outputs,
                           Workspace* workspace) const {
   Workspace::or_this_threads(workspace).run_streams(*engine_, streams, inputs, outputs);
+}
+
+void Program::run_streams(std::span<Stream* const> streams, const Inputs& inputs, std::span<const OutputBuffer> outputs,
+                          Workspace* workspace) const {
+  require_one_length(*engine_);
+  CallersBuffers buffers(this->outputs(), outputs);
+  run_streams(streams, inputs, buffers, workspace);
 }
 
 Workspace Program::workspace(const Shapes& shapes, Index streams) const {

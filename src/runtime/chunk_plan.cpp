@@ -1,5 +1,6 @@
 #include "runtime/chunk_plan.hpp"
 
+#include <legato/legato.hpp>
 #include <ranges>
 
 namespace legato {
@@ -54,7 +55,7 @@ ChunkPlan::ChunkPlan(const Stages& stages, const Signature& signature, Symbols s
   }
 }
 
-void ChunkPlan::run(std::vector<std::byte*> tensors, Index count, std::byte* state, Lane& lane) const {
+void ChunkPlan::run(std::vector<std::byte*> tensors, Index count, std::byte* state, Lane& lane, bool may_cancel) const {
   const std::size_t own = tensors.size();
   std::vector<AlignedBytes> between;
   for (const Index size : std::span(bytes_).subspan(own))
@@ -70,6 +71,7 @@ void ChunkPlan::run(std::vector<std::byte*> tensors, Index count, std::byte* sta
   };
   for (const Block& block : std::views::reverse(blocks_)) {
     for (; count >= block.steps; count -= block.steps) {
+      if (may_cancel) Cancellation::check();
       run_stage(Stages::before, *block.before, 0);
       for (Index step = 0; step < block.steps; ++step) run_stage(Stages::core, *core_, step);
       run_stage(Stages::after, *block.after, 0);

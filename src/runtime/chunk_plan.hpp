@@ -27,8 +27,9 @@ class ChunkPlan {
   ChunkPlan(const Stages& stages, const Signature& signature, Symbols symbols, std::vector<Type> ports, Types states);
 
   const std::shared_ptr<const StateLayout>& state() const { return core_->state; }
-  /// `tensors` has the inputs and then the outputs, each with `count` steps.
-  void run(std::vector<std::byte*> tensors, Index count, std::byte* state, Lane& lane) const;
+  /// `tensors` has the inputs and then the outputs, each with `count` steps. If it `may_cancel`, the caller must be
+  /// able to put the state back.
+  void run(std::vector<std::byte*> tensors, Index count, std::byte* state, Lane& lane, bool may_cancel) const;
 
  private:
   struct Block {

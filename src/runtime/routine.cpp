@@ -1,7 +1,9 @@
 #include "runtime/routine.hpp"
 
+#include <legato/legato.hpp>
 #include <mutex>
 
+#include "graph/builder.hpp"
 #include "runtime/lowered.hpp"
 #include "runtime/recent.hpp"
 
@@ -9,6 +11,8 @@ namespace legato {
 namespace {
 
 using Context = Routine::Context;
+
+constexpr Index kMostIterations = 1 << 24;
 
 bool is_control(const Node* node) { return op_as<op::Control>(node->op) != nullptr; }
 
@@ -36,7 +40,7 @@ class Stage {
     std::vector<Tensor> outputs;
     for (int i = 0; i < regions.outputs; ++i)
       bases[regions.output(i)] = outputs.emplace_back(plan->outputs[i].dtype, plan->outputs[i].extents()).data();
-    plan->run(bases, {context.threads});
+    plan->run(bases, {.threads = context.threads, .may_cancel = true});
     return outputs;
   }
 
@@ -82,14 +86,18 @@ Tensor stacked(std::vector<Tensor> slices, const Type& type, const op::Loop& loo
   return {type.dtype, shape};
 }
 
-std::vector<Tensor> run_loop(const op::Loop& loop, const Routine& body, std::span<const Tensor> inputs,
-                             const Context& context) {
+std::vector<Tensor> run_loop(const op::Loop& loop, const Routine& body, bool runs_to_limit,
+                             std::span<const Tensor> inputs, const Context& context) {
   const Index limit = Elements<Index>(inputs[0].reshaped({1}))[0];
   std::vector<Tensor> arguments(inputs.begin() + 1, inputs.end());
   const std::span carried = std::span(arguments).subspan(1, loop.carried.size());
   std::vector<std::vector<Tensor>> stacks(loop.results.size() - carried.size());
   bool goes_on = is_true(inputs[1]);
+  require(!goes_on || !runs_to_limit || limit <= kMostIterations, "a loop may run {} times at most, not {}",
+          kMostIterations, limit);
   for (Index i = 0; i < limit && goes_on; ++i) {
+    require(i < kMostIterations, "a loop may run {} times at most", kMostIterations);
+    Cancellation::check();
     arguments[0] = Tensor::scalar(i);
     define_lengths(loop, loop.carried, carried, context.symbols);
     const std::vector<Tensor> results = body.run(arguments, context);
@@ -122,8 +130,11 @@ Routine::Action Routine::control(const Node& node, Device& device, const Dim& st
       return (is_true(inputs[0]) ? yes : no)->run(inputs.subspan(1), context);
     };
   } else if (const auto* loop = op_as<op::Loop>(node.op)) {
-    action = [body = lower(loop->body), facts = op::Loop{*loop, nullptr, loop->carried}](
-                 auto inputs, const Context& context) { return run_loop(facts, *body, inputs, context); };
+    const bool runs_to_limit = single_value(*loop->body->outputs.at(0)).value_or(0) != 0;
+    action = [runs_to_limit, body = lower(loop->body), facts = op::Loop{*loop, nullptr, loop->carried}](
+                 auto inputs, const Context& context) {
+      return run_loop(facts, *body, runs_to_limit, inputs, context);
+    };
   } else {
     action = [symbols = op_as<op::Measure>(node.op)->defines](std::span<const Tensor> inputs, const Context& context) {
       const Elements<Index> values(inputs[0].reshaped({std::ssize(symbols)}));

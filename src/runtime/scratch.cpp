@@ -191,7 +191,7 @@ void Scratch::run_one(const Engine& engine, const Binding& binding, StreamState*
   std::ranges::copy(inputs_, lane_.regions.begin() + Regions::input(0));
   for (int i = 0; i < plan.regions.outputs; ++i) lane_.regions[plan.regions.output(i)] = outputs_[i].data();
   if (stream != nullptr) lane_.regions[plan.regions.state(0)] = stream->block().for_plan();
-  plan.run(lane_.regions, {most_threads(engine)});
+  plan.run(lane_.regions, {.threads = most_threads(engine), .may_cancel = true});
   if (stream != nullptr) stream->commit(engine.signature().frames_in(inputs));
 }
 

@@ -42,6 +42,7 @@ void Scratch::run_one_by_one(StreamState& stream, std::span<const TensorView> in
   const std::vector<TensorView> views(copies.begin(), copies.end());
   Stacked outputs(sink, stream.engine().signature().outputs, count);
   for (Index i = 0; i < count; ++i) {
+    Cancellation::check();
     outputs_.clear();
     const std::span<const TensorView> chunk = share_of(views, i);
     run_one(stream.engine(), prepare(stream, chunk), &stream, chunk, outputs);
@@ -64,7 +65,9 @@ void Scratch::run_chunks(StreamState& stream, const Inputs& inputs, OutputSink& 
   for (Index i = 1; are_alike && i < count; ++i) are_alike = binding.accepts({share_of(tensors, i)});
 
   std::optional<StreamState::Backup> backup;
-  if (!are_alike || binding.plan().may_fail) backup = stream.back_up();
+  constexpr double kLongWork = 1e8;
+  const bool is_long = static_cast<double>(binding.plan().work) * static_cast<double>(count) > kLongWork;
+  if (!are_alike || binding.plan().may_fail || is_long) backup = stream.back_up();
   try {
     if (!are_alike) return run_one_by_one(stream, tensors, count, sink);
     const ChunkPlan& plan = engine.chunk_plan(binding);
@@ -73,7 +76,7 @@ void Scratch::run_chunks(StreamState& stream, const Inputs& inputs, OutputSink& 
     std::vector<std::byte*> places = inputs_;
     for (const std::span<std::byte> output : outputs_) places.push_back(output.data());
     stream.adopt(plan.state());
-    plan.run(places, count, stream.block().for_plan(), lane_);
+    plan.run(places, count, stream.block().for_plan(), lane_, backup.has_value());
     stream.commit();
   } catch (...) {
     if (backup) stream.roll_back(std::move(*backup));

@@ -13,12 +13,12 @@ struct Steps::Saved {
   std::vector<Note> notes;
   std::vector<Stage> stages;
   Index shared_bytes = 0, strand_bytes = 0, temporary_floats = 0;
-  Index work = 0, weight_bytes = 0;
+  Index work = 0, weight_bytes = 0, first_change = 0;
   bool may_fail = true;
 
   auto fields() {
     return std::tie(steps, tables, fetches, notes, stages, shared_bytes, strand_bytes, temporary_floats, work,
-                    weight_bytes, may_fail);
+                    weight_bytes, first_change, may_fail);
   }
 
   void after_reading() const {
@@ -62,7 +62,7 @@ std::optional<file::Section> Steps::save(const std::map<const std::byte*, Tensor
                 sizeof moved);
   });
   return file::encode(heap, Saved{list_.steps, tables, fetches_, notes_, stages_, shared_bytes_, strand_bytes_,
-                                  list_.temporary_floats, work, weight_bytes, may_fail});
+                                  list_.temporary_floats, work, weight_bytes, first_change_, may_fail});
 }
 
 void Steps::restore(const file::Section& section, std::span<const Index> input_bytes) {
@@ -74,6 +74,7 @@ void Steps::restore(const file::Section& section, std::span<const Index> input_b
   std::tie(fetches_, notes_, stages_, shared_bytes_, strand_bytes_, work, weight_bytes, may_fail) =
       std::tuple(saved.fetches, std::move(saved.notes), std::move(saved.stages), saved.shared_bytes, saved.strand_bytes,
                  saved.work, saved.weight_bytes, saved.may_fail);
+  first_change_ = saved.first_change;
   file_ = section.image;
   lay_out_arena();
 

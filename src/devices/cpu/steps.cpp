@@ -1,5 +1,7 @@
 #include "devices/cpu/steps.hpp"
 
+#include <legato/legato.hpp>
+
 #include "devices/cpu/denormals.hpp"
 #include "devices/cpu/fetch_plan.hpp"
 #include "plan/memory.hpp"
@@ -88,6 +90,8 @@ void Steps::encode(Schedule& schedule) {
     if (task.strand && task.strand != strand) stages_.back().strands.push_back({std::ssize(list_.steps), 0});
     strand = task.strand;
 
+    if (std::ranges::any_of(task.writes, [&](const View& view) { return schedule.buffer(view).state >= 0; }))
+      first_change_ = std::min(first_change_, std::ssize(list_.steps));
     encoder.fetches_due = fetches.due_during(number++);
     if (task.kind == Task::copy) encode_copy(task, encoder);
     else if (task.kind == Task::chain) encode_chain(task, encoder);
@@ -176,7 +180,10 @@ void Steps::run(std::span<std::byte* const> bases, Conditions conditions) const 
   Memory memory = with_own(bases.data(), bases[Regions::scratch] + shared_bytes_, bases[Regions::scratch]);
   if (conditions.are_states_cold) memory.fetches = &cursor;
   const int threads = conditions.threads == 1 ? 1 : threads_for(work, conditions.threads);
-  if (threads > 1 || profile::is_on.load(std::memory_order_relaxed)) return run_in_team(memory, threads);
+  constexpr Index kLongWork = 1'000'000'000;
+  const bool may_cancel = conditions.may_cancel && work > kLongWork && Cancellation::is_watching();
+  if (threads > 1 || may_cancel || profile::is_on.load(std::memory_order_relaxed))
+    return run_in_team(memory, threads, may_cancel);
   for (std::size_t step = 0; step < list_.steps.size(); ++step) run_step(step, memory);
 }
 

@@ -52,7 +52,7 @@ class Steps final : public Plan {
   std::string_view kernel_of(std::size_t step) const;
 
   void run_step(std::size_t step, const Memory& memory) const;
-  void run_in_team(const Memory& memory, int threads) const;
+  void run_in_team(const Memory& memory, int threads, bool may_cancel) const;
   /// A thread's view of the run, given `own_bytes_` of memory for itself and the base of the strands' region.
   Memory with_own(std::byte* const* bases, std::byte* own, std::byte* strands) const;
 
@@ -64,6 +64,7 @@ class Steps final : public Plan {
   Index shared_bytes_ = 0, strand_bytes_ = 0, temporary_offset_ = 0, own_bytes_ = 0;
   std::vector<Tensor> constants_;
   Table<Fetch> fetches_;
+  Index first_change_ = INT64_MAX;           // The first step that writes to a state.
   std::shared_ptr<const file::Image> file_;  // Holds the constants of a plan that was restored.
 };
 

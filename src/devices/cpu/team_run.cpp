@@ -1,4 +1,6 @@
 // A run on several threads, or under a profiler.
+#include <legato/legato.hpp>
+
 #include "devices/cpu/denormals.hpp"
 #include "devices/cpu/steps.hpp"
 #include "plan/memory.hpp"
@@ -26,8 +28,12 @@ double ceiling_of(const Kernels& kernels) {
 
 class Steps::TeamRun {
  public:
-  TeamRun(const Steps& plan, const Memory& memory, int threads)
-      : plan_(plan), callers_(memory), ceiling_(profile::is_on ? ceiling_of(plan.kernels_) : 0), team_(threads) {}
+  TeamRun(const Steps& plan, const Memory& memory, int threads, bool may_cancel)
+      : plan_(plan),
+        callers_(memory),
+        last_chance_(may_cancel ? plan.first_change_ : -1),
+        ceiling_(profile::is_on ? ceiling_of(plan.kernels_) : 0),
+        team_(threads) {}
 
   void run() {
     Index next = 0;
@@ -44,6 +50,7 @@ class Steps::TeamRun {
  private:
   void share_each(Range steps) {
     for (step_ = steps.begin; step_ < steps.end; ++step_) {
+      if (step_ <= last_chance_) Cancellation::check();
       parts_ = static_cast<int>(std::min<Index>(plan_.notes_[step_].most_parts, team_.size()));
       if (parts_ > 1) team_.run(parts_, take_share_);
       else run_step(step_, callers_);
@@ -67,8 +74,15 @@ class Steps::TeamRun {
       const Memory memory =
           part == 0 ? callers_
                     : plan_.with_own(callers_.regions, helpers_memory(), helpers_memory() + plan_.own_bytes_ - start);
-      for (Index i = next++; i < std::ssize(strands); i = next++)
-        for (Index step = strands[i].begin; step < strands[i].end; ++step) run_step(step, memory);
+      try {
+        for (Index i = next++; i < std::ssize(strands); i = next++) {
+          if (part == 0 && strands.back().end <= last_chance_) Cancellation::check();
+          for (Index step = strands[i].begin; step < strands[i].end; ++step) run_step(step, memory);
+        }
+      } catch (...) {
+        next = std::ssize(strands);
+        throw;
+      }
     });
   }
 
@@ -90,13 +104,16 @@ class Steps::TeamRun {
 
   const Steps& plan_;
   const Memory callers_;
-  const double ceiling_;  // 0 unless a profiler is recording.
+  const Index last_chance_;  // The last step before which it may be cancelled.
+  const double ceiling_;     // 0 unless a profiler is recording.
   Team team_;
   Index step_ = 0;
   int parts_ = 1;
   const std::function<void(int)> take_share_ = [this](int part) { take_share(part); };
 };
 
-void Steps::run_in_team(const Memory& memory, int threads) const { TeamRun(*this, memory, threads).run(); }
+void Steps::run_in_team(const Memory& memory, int threads, bool may_cancel) const {
+  TeamRun(*this, memory, threads, may_cancel).run();
+}
 
 }  // namespace legato::cpu

@@ -1,5 +1,7 @@
 #include "devices/reference/reference.hpp"
 
+#include <legato/legato.hpp>
+
 namespace legato::reference {
 namespace {
 
@@ -12,10 +14,11 @@ class Interpreter final : public Plan {
     set_states(states, bound_.types_of(graph.next_states));
   }
 
-  void run(std::span<std::byte* const> bases, Conditions) const override {
+  void run(std::span<std::byte* const> bases, Conditions conditions) const override {
     std::vector<Tensor> values(graph_.value_count());
     std::vector<int> reads(values.size());
     for (const BoundNode& bound : bound_.nodes()) {
+      if (conditions.may_cancel) Cancellation::check();
       const Node& node = *bound.node;
       std::vector<Tensor> inputs;
       for (const Value* input : node.inputs) {

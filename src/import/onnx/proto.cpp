@@ -249,8 +249,10 @@ class Parser {
     return within([&] { return location.string(); },
                   [&] {
                     const std::filesystem::path path = file_->path().parent_path() / location;
-                    if (!external_ || external_->path() != path)
+                    if (!external_ || external_->path() != path) {
+                      require_beside(file_->path(), path);
                       external_bytes_ = (external_ = File::open(path))->map();
+                    }
                     const Index offset = integer("offset", 0);
                     require(offset >= 0 && size <= external_bytes_.size() - offset, "the file ends after {} bytes",
                             external_bytes_.size());
