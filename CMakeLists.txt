@@ -17,16 +17,35 @@ endif()
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 set(CMAKE_CXX_FLAGS_QUICK "-Og -DNDEBUG")  # Builds sooner, and its kernels are those of Release.
+set(CMAKE_CXX_FLAGS_SANITIZED "-O1 -gline-tables-only -D_GLIBCXX_ASSERTIONS")
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 include(cmake/Dependencies.cmake)
 
+set(LEGATO_SANITIZE "" CACHE STRING "With Clang: address, which takes in undefined behaviour and fuzzing, or thread")
+if(LEGATO_SANITIZE)
+  string(REPLACE address address,undefined sanitizers "-fsanitize=${LEGATO_SANITIZE}")
+  add_compile_options(${sanitizers} -fno-sanitize=vptr,function -fno-sanitize-recover=all)
+  # Python loads the runtime as a shared library, and so do the programs that it starts.
+  execute_process(COMMAND "${CMAKE_CXX_COMPILER}" -print-file-name=libclang_rt.asan-${CMAKE_SYSTEM_PROCESSOR}.so OUTPUT_VARIABLE runtime)
+  cmake_path(GET runtime PARENT_PATH runtimes)
+  add_link_options(${sanitizers} -fno-sanitize=vptr,function -shared-libsan "LINKER:-rpath,${runtimes}")
+endif()
+
 add_library(legato_warnings INTERFACE)
 target_compile_options(legato_warnings INTERFACE -Wall -Wextra -Wno-missing-field-initializers)
+
+# Compiles and lints a target's sources ten at a time, which halves the work. Their local names must differ.
+option(LEGATO_BATCHES "Compile sources in batches: quicker from scratch, and slower after a small edit" ON)
+function(legato_batch target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ${LEGATO_BATCHES} UNITY_BUILD_BATCH_SIZE 10)
+  target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
+endfunction()
 
 add_subdirectory(src)
 add_subdirectory(src/devices/cuda)

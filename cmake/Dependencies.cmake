@@ -77,6 +77,12 @@ if(LEGATO_COMMAND)
   legato_dependency(minizip INCLUDE "${zlib_DIR}" "${zlib_DIR}/contrib/minizip" SOURCES ${minizip_sources}
                     PRIVATE_DEFINE NOCRYPT)
 
+  # Debian's version names the commit.
+  legato_fetch(stb 0.0~git20220908.8b5f1f3 APT_SOURCE libstb
+    URL https://github.com/nothings/stb/archive/8b5f1f37b5b75829fc72d38e7b5d4bcbf8a26d55.tar.gz
+    SHA256 c47cf5abe21e1d620afccd159c23fe71dfa86eb270015a7646a4f79e9bfd5503)
+  legato_dependency(stb INCLUDE "${stb_DIR}" SOURCES "${CMAKE_CURRENT_LIST_DIR}/stb.c")
+
   legato_fetch(samplerate 0.2.2 APT_SOURCE libsamplerate
     URL https://github.com/libsndfile/libsamplerate/archive/refs/tags/0.2.2.tar.gz
     SHA256 16e881487f184250deb4fcb60432d7556ab12cb58caea71ef23960aec6c0405a)
@@ -84,13 +90,7 @@ if(LEGATO_COMMAND)
   legato_dependency(samplerate INCLUDE "${samplerate_DIR}/include" SOURCES ${samplerate_sources}
                     PRIVATE_DEFINE PACKAGE="libsamplerate" VERSION="0.2.2" HAVE_STDBOOL_H ENABLE_SINC_MEDIUM_CONVERTER)
 
-  legato_fetch(sndfile 1.2.0 APT_SOURCE libsndfile
-    URL https://github.com/libsndfile/libsndfile/archive/refs/tags/1.2.0.tar.gz
-    SHA256 62dc4e2bcd45f6f0e89cbc3522cc90eb174dca0eef0a0d19ead289833b390cd7)
-  legato_subproject(sndfile BUILD_PROGRAMS BUILD_EXAMPLES ENABLE_CPACK ENABLE_EXTERNAL_LIBS ENABLE_MPEG
-                    ENABLE_PACKAGE_CONFIG INSTALL_PKGCONFIG_MODULE)
-  legato_dependency(sndfile INCLUDE "${sndfile_DIR}/include")
-  target_link_libraries(deps_sndfile INTERFACE sndfile)
+  include("${CMAKE_CURRENT_LIST_DIR}/AudioFiles.cmake")
 endif()
 
 if(LEGATO_TESTS)

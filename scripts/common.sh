@@ -38,3 +38,23 @@ SILERO=build/demo/silero_vad/data/silero_vad.onnx
 fetch_silero() {
   [[ -f $SILERO ]] || pip install --quiet --no-deps --upgrade --target build/demo 'silero-vad==6.3'
 }
+
+# build_with_sanitizer address|thread [TARGET] builds in build/KIND, and points the tests there.
+build_with_sanitizer() {
+  local folder=$PWD/build/$1
+  need clang++-19:clang-19 llvm-symbolizer-19:llvm-19 cmake:cmake ninja:ninja-build
+  SANITIZER_RUNTIME=$(clang-19 -print-file-name="libclang_rt.${1:0:1}san-$(uname -m).so")
+  [[ -f $SANITIZER_RUNTIME ]] || need libclang-rt:libclang-rt-19-dev
+  use_environment build test
+  CC=clang-19 CXX=clang++-19 cmake -S . -B "$folder" -G Ninja --log-level=WARNING -DLEGATO_SANITIZE="$1" \
+    -DCMAKE_BUILD_TYPE=Sanitized -DLEGATO_TESTS=ON -DLEGATO_PYTHON=ON -DLEGATO_CUDA=OFF
+  cmake --build "$folder" --target ${2:-_core legato_command legato_tests legato_example legato_emulated_cuda}
+  [[ -z ${2-} ]] || return 0
+  mkdir -p "$folder/site"
+  cp -r python/legato "$folder/site" && cp "$folder"/python/_core*.so "$folder/site/legato"
+  export PYTHONPATH=$folder/site LEGATO_PLUGIN_PATH=$folder/plugins LEGATO_TEST_COMMAND=$folder/bin/legato
+  # Python frees little when it ends, and the peers' own threads are not instrumented.
+  export ASAN_OPTIONS=allocator_may_return_null=1:detect_leaks=0
+  export TSAN_OPTIONS=allocator_may_return_null=1:halt_on_error=1:ignore_noninstrumented_modules=1:die_after_fork=0
+  SANITIZER_RUNTIME+=" $(clang-19 -print-file-name=libstdc++.so)"
+}

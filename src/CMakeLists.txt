@@ -36,6 +36,9 @@ function(legato_add_part name)
   # Outside the kernels, every machine rounds alike: a fused multiply-add could move an index such as Resize's.
   target_compile_options(${name} PRIVATE -ffp-contract=off -ffunction-sections -fdata-sections -fno-semantic-interposition)
   target_link_libraries(${name} PRIVATE deps::fmt deps::highway deps::json deps::protozero deps::pugixml deps::xxhash legato_warnings)
+  if(LEGATO_SANITIZE STREQUAL address)
+    target_compile_options(${name} PRIVATE -fsanitize=fuzzer-no-link)
+  endif()
   if(name STREQUAL legato_running OR name STREQUAL legato_running_small)
     target_precompile_headers(${name} PRIVATE <fmt/format.h> <fmt/ranges.h> <algorithm> <filesystem> <functional> <map>
                               <numeric> <optional> <span> <unordered_map> <variant>)
@@ -66,6 +69,10 @@ list(REMOVE_ITEM running ${every_call} ${packing})
 legato_add_part(legato_running ${running})
 legato_add_part(legato_hot ${every_call} ${packing})
 legato_add_part(legato_compiling ${compiling})
+legato_batch(legato_running)
+legato_batch(legato_compiling)
+file(GLOB with_clashing_names c/*.cpp import/openvino/legacy_*.cpp)
+set_source_files_properties(${with_clashing_names} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 # An exported image takes these files with it.
 foreach(file legato_arithmetic.h legato_runtime.h legato_runtime.c)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS embedded/${file})
@@ -78,6 +85,7 @@ add_library(legato_embedded_runtime OBJECT embedded/legato_runtime.c)  # For the
 target_link_libraries(legato_embedded_runtime PRIVATE legato_warnings)
 # The run-only library has the rest optimised for size.
 legato_add_part(legato_running_small ${running} run_only.cpp)
+legato_batch(legato_running_small)
 target_compile_options(legato_running_small PRIVATE -Os -flto)
 set_target_properties(legato_running_small PROPERTIES EXCLUDE_FROM_ALL ON EXPORT_COMPILE_COMMANDS OFF)
 legato_add_kernels(legato_kernels ${kernels})

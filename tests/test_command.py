@@ -22,7 +22,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from onnx import helper
 from onnx.helper import make_node
 
-LEGATO = shutil.which("legato", path=Path(sys.executable).parent) or "legato"
+LEGATO = os.environ.get("LEGATO_TEST_COMMAND") or shutil.which("legato", path=Path(sys.executable).parent) or "legato"
 RATE = 16000
 A = np.array([[1, 2, 3], [4, 5, 6]], np.float32)
 B = np.array([[6, 1, 4], [0, 9, 2]], np.float32)

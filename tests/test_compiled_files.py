@@ -297,6 +297,7 @@ class TestSaving:
         assert " r--" in line
 
 
+@pytest.mark.unsanitized
 @pytest.mark.skipif(not (BUILD / "bin/run_compiled").exists(), reason="scripts/test builds it")
 class TestRunOnlyLibrary:
     def run(self, model, tmp_path, x, **options):

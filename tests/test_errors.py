@@ -62,6 +62,7 @@ def little_memory():
     resource.setrlimit(resource.RLIMIT_AS, before)
 
 
+@pytest.mark.unsanitized
 @pytest.mark.usefixtures("little_memory")
 def test_damage_gives_an_error_or_a_model_that_runs():
     net = Net()
@@ -180,6 +181,12 @@ def test_external_data(net, tmp_path):
         legato.load(path.read_bytes())
 
     weights = path.with_name("weights.bin")
+    weights.symlink_to(weights.rename(tmp_path / "private"))
+    with pytest.raises(legato.Error, match="outside the model's folder"):
+        legato.load(path)
+    weights.unlink()
+    (tmp_path / "private").rename(weights)
+
     weights.write_bytes(weights.read_bytes()[:-1])
     with pytest.raises(legato.Error, match=r"tensor 'w0': weights\.bin: the file ends after"):
         legato.load(path)

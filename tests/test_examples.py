@@ -13,7 +13,10 @@ ROOT = Path(__file__).parents[1]
 SILERO = ROOT / "build/demo/silero_vad/data/silero_vad.onnx"
 CHUNKS = 40
 
-pytestmark = pytest.mark.skipif(not SILERO.exists(), reason="scripts/test fetches the model and builds the examples")
+pytestmark = [
+    pytest.mark.unsanitized,
+    pytest.mark.skipif(not SILERO.exists(), reason="scripts/test fetches the model and builds the examples"),
+]
 
 
 @pytest.fixture(scope="module")

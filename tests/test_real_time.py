@@ -16,7 +16,7 @@ from bench.catalog import MODELS
 PROBE = Path(__file__).parents[1] / "build/tests/real_time_probe"
 ALLOCATION, LOCK, NO_FILTER = 1, 2, 64
 
-pytestmark = pytest.mark.skipif(not PROBE.exists(), reason="scripts/test builds the probe")
+pytestmark = [pytest.mark.unsanitized, pytest.mark.skipif(not PROBE.exists(), reason="scripts/test builds the probe")]
 
 
 def probe(path, *words):

@@ -1,4 +1,6 @@
+import pickle
 import threading
+import tracemalloc
 
 import legato
 import numpy as np
@@ -289,3 +291,32 @@ def test_other_threads_run_during_a_call_but_cannot_enter_its_stream():
     done.set()
     thread.join()
     assert refusals == ["the stream is already in use by another call"]
+
+
+def test_pickled_streams_carry_on_and_share_one_program():
+    net = Net()
+    total = net.feed(net.random(1, 8), "total")
+    later = net.Tanh(net.MatMul(net.Add(total, net.input(1, 8)), net.random(8, 8)))
+    program = legato.compile(net.model([later, net.Neg(later)]), state={total: later})
+    streams, x = [program.stream() for _ in range(2)], net.random(2, 1, 8)
+    program.run_streams(streams, [x])
+    copies = pickle.loads(pickle.dumps(streams))
+    np.testing.assert_equal(copies[0].program.run_streams(copies, [x]), program.run_streams(streams, [x]))
+
+
+class OnlyDlpack:
+    def __init__(self, array):
+        self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, array.__dlpack_device__
+
+
+@pytest.mark.parametrize("wrap", [np.asarray, OnlyDlpack])
+def test_inputs_go_in_without_a_copy(wrap):
+    net = Net()
+    program = legato.compile(net.model(net.ReduceSum(net.input(1, 1)), open_axes=True))
+    x = np.ones((1000, 1000), np.float32)
+    tracemalloc.start()
+    (total,) = program.run([wrap(x)]).values()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert total == x.size
+    assert peak < x.nbytes / 10

@@ -34,6 +34,7 @@ DType type_numbered(legato_dtype code) {
 }
 
 OutputBuffer buffer_of(const legato_buffer& buffer) {
+  require(buffer.data != nullptr || buffer.elements == 0, "the data of a buffer is null");
   return {type_numbered(buffer.dtype), buffer.data, buffer.elements};
 }
 

@@ -1,12 +1,12 @@
-add_executable(legato_command
-  main.cpp bench.cpp check.cpp compile.cpp export.cpp inspect.cpp quantize.cpp run.cpp stream.cpp
-  audio.cpp feeds.cpp made_up.cpp npy.cpp npz.cpp options.cpp page.cpp recording.cpp samples.cpp segments.cpp summary.cpp timing.cpp waveform.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_executable(legato_command ${sources})
+legato_batch(legato_command)
 set_target_properties(legato_command PROPERTIES OUTPUT_NAME legato RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
 target_link_libraries(legato_command PRIVATE
-  legato legato_warnings deps::cli11 deps::fmt deps::json deps::minizip deps::samplerate deps::sndfile)
+  legato legato_warnings deps::cli11 deps::fmt deps::json deps::minizip deps::samplerate deps::sndfile deps::stb)
 
 # These take no time to run, and a long one to optimise.
-set_source_files_properties(main.cpp page.cpp PROPERTIES COMPILE_OPTIONS -O0)
+set_source_files_properties(main.cpp json.cpp PROPERTIES COMPILE_OPTIONS -O0)
 
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS page.html)
 file(READ page.html page)

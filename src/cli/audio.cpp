@@ -12,23 +12,31 @@ constexpr std::size_t block_frames = 512;
 
 }  // namespace
 
-AudioReader::AudioReader(const std::string& path, const std::optional<std::string>& pcm, int rate)
-    : name_(path == "-" ? "standard input" : path) {
-  if (pcm) {
-    const int encoding = *pcm == "s16le" ? SF_FORMAT_PCM_16 : SF_FORMAT_FLOAT;
-    info_ = {.samplerate = rate, .channels = 1, .format = encoding | SF_FORMAT_RAW | SF_ENDIAN_LITTLE};
-  }
+int raw_format(std::string_view pcm) {
+  return (pcm == "s16le" ? SF_FORMAT_PCM_16 : SF_FORMAT_FLOAT) | SF_FORMAT_RAW | SF_ENDIAN_LITTLE;
+}
+
+AudioReader::AudioReader(const std::string& path, const AudioArguments& arguments)
+    : name_(path == "-" ? "standard input" : path), channel_(arguments.channel) {
+  const int rate = arguments.model_rate();
+  if (arguments.pcm) info_ = {.samplerate = rate, .channels = 1, .format = raw_format(*arguments.pcm)};
   file_.reset(sf_open(path.c_str(), SFM_READ, &info_));
   if (!file_) {
     const bool unreadable = sf_error(nullptr) == SF_ERR_SYSTEM;
     fail("{}: {}{}", name_, sf_strerror(nullptr),
-         unreadable || pcm ? "" : " Give WAV, AIFF or CAF, or raw samples with --pcm.");
+         unreadable || arguments.pcm ? "" : " Give WAV, Ogg, AIFF, a FLAC file, or raw samples with --pcm.");
   }
+  if (channel_ >= info_.channels)
+    fail("{} has no channel {}; it has {}, counted from 0", name_, channel_.value(), info_.channels);
   frames_.resize(block_frames * static_cast<std::size_t>(info_.channels));
 
-  if (rate == recorded_rate()) return;
-  ratio_ = static_cast<double>(rate) / recorded_rate();
-  if (src_is_valid_ratio(ratio_) == 0) fail("{}: cannot resample from {} Hz to {} Hz", name_, recorded_rate(), rate);
+  if (rate == info_.samplerate) return;
+  if (!arguments.rate) {
+    fail("{} is at {} Hz, and the model does not say which rate it expects; give that with --rate, such as --rate {}",
+         name_, info_.samplerate, default_sample_rate);
+  }
+  ratio_ = static_cast<double>(rate) / info_.samplerate;
+  if (src_is_valid_ratio(ratio_) == 0) fail("{}: cannot resample from {} Hz to {} Hz", name_, info_.samplerate, rate);
   int error = 0;
   resampler_.reset(src_callback_new(refill_resampler, SRC_SINC_MEDIUM_QUALITY, 1, &error, this));
   if (!resampler_) fail("{}: {}", name_, src_strerror(error));
@@ -41,6 +49,8 @@ std::size_t AudioReader::read(std::span<float> samples) {
                                 : read_mono(samples);
   if (sf_error(file_.get()) != 0) fail("{}: {}", name_, sf_strerror(file_.get()));
   if (resampler_ && src_error(resampler_.get()) != 0) fail("{}: {}", name_, src_strerror(src_error(resampler_.get())));
+  if (count < samples.size() && !is_live() && info_.frames != SF_COUNT_MAX && position_ < info_.frames)
+    fail("{} is cut short: it has {} of its {} samples", name_, position_, info_.frames);
   return count;
 }
 
@@ -51,8 +61,11 @@ std::size_t AudioReader::read_mono(std::span<float> samples) noexcept {
     const sf_count_t count = sf_readf_float(file_.get(), frames_.data(), wanted);
     const float* frame = frames_.data();
     for (sf_count_t i = 0; i < count; ++i, frame += info_.channels) {
-      samples[filled++] = std::accumulate(frame, frame + info_.channels, 0.0F) / static_cast<float>(info_.channels);
+      samples[filled++] =
+          channel_ ? frame[*channel_]
+                   : std::accumulate(frame, frame + info_.channels, 0.0F) / static_cast<float>(info_.channels);
     }
+    position_ += count;
     if (count < wanted) break;
   }
   return filled;

@@ -1,8 +1,9 @@
 #include <algorithm>
-#include <fstream>
 
 #include "errors.hpp"
+#include "files.hpp"
 #include "made_up.hpp"
+#include "meter.hpp"
 #include "reused_outputs.hpp"
 #include "summary.hpp"
 #include "timing.hpp"
@@ -23,18 +24,39 @@ void require_sizes(const Program& program, const std::vector<Array>& feeds, cons
   }
 }
 
-void print_profile(std::vector<StepProfile> steps, Index calls) {
+/// Of one call, slowest first.
+std::vector<StepProfile> profile_of(const std::function<void()>& call, Index calls) {
+  const Profiler profiler;
+  for (Index i = 0; i < calls; ++i) call();
+  std::vector<StepProfile> steps = profiler.steps();
+  for (StepProfile& step : steps)
+    for (double* total : {&step.seconds, &step.multiply_adds, &step.bytes}) *total /= static_cast<double>(calls);
   std::ranges::stable_sort(steps, std::greater(), &StepProfile::seconds);
+  return steps;
+}
+
+void print_profile(const std::vector<StepProfile>& steps) {
   double total = 0;
   for (const StepProfile& step : steps) total += step.seconds;
-  const auto each = static_cast<double>(calls);
   fmt::print("\n{:>10} {:>6} {:>15} {:>8} {:>12} {:>6}  {:16} node\n", "us a call", "share", "multiply-adds", "ceiling",
              "bytes", "GB/s", "kernel");
   for (const StepProfile& step : steps) {
-    fmt::print("{:10.2f} {:5.1f}% {:15.0f} {:7.0f}% {:12.0f} {:6.0f}  {:16} {}\n", 1e6 * step.seconds / each,
-               100 * step.seconds / total, step.multiply_adds / each, 100 * step.share_of_ceiling, step.bytes / each,
+    fmt::print("{:10.2f} {:5.1f}% {:15.0f} {:7.0f}% {:12.0f} {:6.0f}  {:16} {}\n", 1e6 * step.seconds,
+               100 * step.seconds / total, step.multiply_adds, 100 * step.share_of_ceiling, step.bytes,
                1e-9 * step.bytes / step.seconds, step.kernel, step.node);
   }
+}
+
+Timings time_calls(const std::function<Duration()>& call, const BenchArguments& arguments) {
+  Timings calls;
+  Meter meter(arguments.calls ? "call" : "second", std::chrono::seconds(2));
+  const std::chrono::duration<double> budget(arguments.seconds);
+  do {
+    calls.add(call());
+    if (arguments.calls) meter.show(calls.count(), *arguments.calls);
+    else meter.show(calls.total() / std::chrono::seconds(1), static_cast<Index>(arguments.seconds));
+  } while (arguments.calls ? calls.count() < *arguments.calls : calls.total() < budget);
+  return calls;
 }
 
 }  // namespace
@@ -63,35 +85,34 @@ void bench(const BenchArguments& arguments) {
   };
 
   const Duration first_call = timed_call();
-  Timings calls;
-  const std::chrono::duration<double> budget(arguments.seconds);
-  do {
-    calls.add(timed_call());
-  } while (arguments.calls ? calls.count() < *arguments.calls : calls.total() < budget);
-
-  print_rows({
-      {"device", program.device()},
-      {"load", format_duration(model ? load_time : ready_time)},
-      {"compile", model ? format_duration(ready_time - load_time) : "none"},
-      {"first call", format_duration(first_call)},
-      {"median", format_duration(calls.quantile(0.5))},
-      {"p99", format_duration(calls.quantile(0.99))},
-      {"best", format_duration(calls.quantile(0))},
-      {"calls", std::to_string(calls.count())},
-  });
-
-  if (arguments.profile) {
-    const Index count = (calls.count() + 1) / 2;
-    const Profiler profiler;
-    for (Index i = 0; i < count; ++i) timed_call();
-    print_profile(profiler.steps(), count);
-  }
+  const Timings calls = time_calls(timed_call, arguments);
+  const auto profile = arguments.profile ? profile_of(timed_call, (calls.count() + 1) / 2) : std::vector<StepProfile>();
   if (arguments.trace) {
     const Profiler profiler;
     timed_call();
-    std::ofstream file(*arguments.trace);
-    if (!(file << profiler.trace() << std::flush)) fail("cannot write {}", *arguments.trace);
+    write_file(*arguments.trace, profiler.trace());
   }
+
+  Rows rows{{"device", program.device()}};
+  Json seconds;
+  const auto add = [&](const std::string& label, Duration time) {
+    rows.emplace_back(label, label == "compile" && !model ? "none" : format_duration(time));
+    seconds.set(label, std::chrono::duration<double>(time).count());
+  };
+  add("load", model ? load_time : ready_time);
+  add("compile", model ? ready_time - load_time : Duration());
+  add("first call", first_call);
+  add("median", calls.quantile(0.5));
+  add("p99", calls.quantile(0.99));
+  add("best", calls.quantile(0));
+  rows.emplace_back("calls", std::to_string(calls.count()));
+  if (arguments.model.prints_json) {
+    Json result;
+    result.set("device", program.device()).set("seconds", seconds).set("calls", calls.count());
+    return (arguments.profile ? result.set("profile", profile) : result).print();
+  }
+  print_rows(rows);
+  if (arguments.profile) print_profile(profile);
 }
 
 }  // namespace legato::cli

@@ -5,6 +5,7 @@
 #include "errors.hpp"
 #include "feeds.hpp"
 #include "made_up.hpp"
+#include "meter.hpp"
 #include "summary.hpp"
 #include "verbs.hpp"
 
@@ -87,7 +88,8 @@ void check(const CheckArguments& arguments) {
   std::vector<Difference> differences(outputs.size() + states.size());
   WorstStep worst;
   const Index steps = arguments.steps.value_or(states.empty() && !has_time_axis ? 1 : default_steps);
-  for (Index step = 1; step <= steps; ++step) {
+  Index step = 1;
+  for (Meter meter("step"); step <= steps; meter.show(step++, steps)) {
     std::vector<Array> feeds = made_up.added_to(given);
     const std::size_t inputs = feeds.size();
     for (const std::string& state : states) feeds.push_back({state, trusted.state(state)});
@@ -114,15 +116,27 @@ void check(const CheckArguments& arguments) {
   if (has_time_axis && std::ranges::all_of(differences, &Difference::is_empty))
     fail("{} steps gave no output to compare; give more with --steps", steps);
 
-  fmt::print("{} against the reference over {} step{}; relative L2 error:\n", program.device(), steps,
-             steps == 1 ? "" : "s");
+  const bool passes =
+      std::ranges::all_of(differences, [&](const Difference& d) { return d.relative() <= arguments.tolerance; });
   Rows rows;
-  for (const Port& output : outputs) rows.emplace_back(output.name, "");
-  for (const std::string& state : states) rows.emplace_back(state + " (state)", "");
-  for (std::size_t i = 0; i < rows.size(); ++i) rows[i].second = fmt::format("{:.1e}", differences[i].relative());
-  print_rows(rows, "  ");
-  if (std::ranges::all_of(differences, [&](const Difference& d) { return d.relative() <= arguments.tolerance; }))
-    return;
+  Json of_outputs;
+  Json of_states;
+  for (std::size_t i = 0; i < differences.size(); ++i) {
+    const bool is_state = i >= outputs.size();
+    const std::string& name = is_state ? states[i - outputs.size()] : outputs[i].name;
+    rows.emplace_back(name + (is_state ? " (state)" : ""), fmt::format("{:.1e}", differences[i].relative()));
+    (is_state ? of_states : of_outputs).set(name, differences[i].relative());
+  }
+  if (arguments.model.prints_json) {
+    Json result;
+    result.set("device", program.device()).set("steps", steps).set("passed", passes);
+    result.set("outputs", of_outputs).set("states", of_states).print();
+  } else {
+    fmt::print("{} against the reference over {} step{}; relative L2 error:\n", program.device(), steps,
+               steps == 1 ? "" : "s");
+    print_rows(rows, "  ");
+  }
+  if (passes) return;
 
   if (!model) fail("the error passes the tolerance of {:g}", arguments.tolerance);
   const auto node = first_divergence(*model, options, worst.feeds, arguments.tolerance);

@@ -20,4 +20,7 @@ template <class... Values>
   throw Error(fmt::format(message, std::forward<Values>(values)...));
 }
 
+/// Ctrl-C, where the command has something to put back first.
+struct Interruption : std::exception {};
+
 }  // namespace legato::cli

@@ -1,8 +1,8 @@
-#include <fstream>
+#include <algorithm>
 #include <legato/quantize.hpp>
 
-#include "../file/replace.hpp"
 #include "errors.hpp"
+#include "files.hpp"
 #include "summary.hpp"
 #include "verbs.hpp"
 
@@ -34,11 +34,14 @@ void export_image(const ExportArguments& arguments) {
   const fs::path folder = arguments.folder;
   fs::create_directories(folder);
   for (const auto& [name, text] : image.files) require_room(folder / name, arguments.model);
-  for (const auto& entry : image.files) {
-    file::replace(folder / entry.first,
-                  [&](const fs::path& draft) { return !(std::ofstream(draft) << entry.second << std::flush).fail(); });
-    fmt::print("{}\n", (folder / entry.first).string());
+  std::vector<std::string> paths;
+  for (const auto& [name, text] : image.files) write_file(paths.emplace_back(folder / name), text);
+  if (arguments.model.prints_json) {
+    Json result;
+    result.set("files", paths).set("flash_bytes", image.flash_bytes).set("state_bytes", image.state_bytes);
+    return result.set("scratch_bytes", image.scratch_bytes).print();
   }
+  for (const std::string& path : paths) fmt::print("{}\n", path);
   print_rows({{"flash", fmt::format("{} ({} bytes), and about 1 KiB of code", format_bytes(image.flash_bytes),
                                     image.flash_bytes)},
               {"RAM", fmt::format("{} ({} bytes of state and {} of scratch)",

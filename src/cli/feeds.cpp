@@ -4,7 +4,9 @@
 #include <filesystem>
 
 #include "errors.hpp"
+#include "files.hpp"
 #include "npy.hpp"
+#include "options.hpp"
 #include "text.hpp"
 
 namespace legato::cli {
@@ -14,41 +16,53 @@ bool has_name(const auto& items, const std::string& name) {
   return std::ranges::any_of(items, [&](const auto& item) { return item.name == name; });
 }
 
-std::vector<Array> read_argument(const std::string& argument, const Program& program) {
+/// An image is read only once its input is known.
+struct Feed : Array {
+  std::optional<std::string> image{};
+};
+
+std::vector<Feed> read_argument(const std::string& argument, const Program& program) {
   std::error_code ignored;
   const std::size_t equals = std::filesystem::exists(argument, ignored) ? std::string::npos : argument.find('=');
-  if (equals != std::string::npos) return {{argument.substr(0, equals), read_npy(argument.substr(equals + 1))}};
-  if (!argument.ends_with(".npz")) return {{"", read_npy(argument)}};
+  const std::string name = equals == std::string::npos ? "" : argument.substr(0, equals);
+  const std::string path = argument.substr(equals + 1);
+  if (is_image(path)) return {{{name, {}}, path}};
+  if (!name.empty() || extension_of(path) != ".npz") return {{{name, decode_npy(read_file(path), path)}}};
 
-  std::vector<Array> arrays = read_npz(argument);
-  for (Array& array : arrays) {
+  std::vector<Feed> feeds;
+  for (Array& array : read_npz(path)) {
     // numpy.savez calls the arrays that it is given without names arr_0, arr_1, ...
     const bool numbered = array.name.starts_with("arr_") && parse_number<int>(array.name.substr(4));
     if (numbered && !has_name(program.inputs(), array.name)) array.name.clear();
+    feeds.push_back({std::move(array)});
   }
-  return arrays;
+  return feeds;
 }
 
 }  // namespace
 
-std::vector<Array> read_feeds(const std::vector<std::string>& arguments, const Program& program) {
-  std::vector<Array> feeds;
-  for (const std::string& argument : arguments) {
-    for (Array& array : read_argument(argument, program)) {
-      if (!array.name.empty() && has_name(feeds, array.name)) fail("input '{}' is given twice", array.name);
-      feeds.push_back(std::move(array));
+std::vector<Array> read_feeds(const InputArguments& arguments, const Program& program) {
+  std::vector<Feed> feeds;
+  for (const std::string& argument : arguments.files) {
+    for (Feed& feed : read_argument(argument, program)) {
+      if (!feed.name.empty() && has_name(feeds, feed.name)) fail("input '{}' is given twice", feed.name);
+      feeds.push_back(std::move(feed));
     }
   }
   const std::vector<Port>& inputs = program.inputs();
-  for (Array& feed : feeds) {
-    if (!feed.name.empty()) continue;
-    const auto unfed = std::ranges::find_if(inputs, [&](const Port& input) { return !has_name(feeds, input.name); });
-    if (unfed == inputs.end()) {
-      fail("too many inputs: {} given, but the model takes {} ({})", feeds.size(), inputs.size(), quoted_names(inputs));
+  for (Feed& feed : feeds) {
+    if (feed.name.empty()) {
+      const auto unfed = std::ranges::find_if(inputs, [&](const Port& input) { return !has_name(feeds, input.name); });
+      if (unfed == inputs.end()) {
+        fail("too many inputs: {} given, but the model takes {} ({})", feeds.size(), inputs.size(),
+             quoted_names(inputs));
+      }
+      feed.name = unfed->name;
     }
-    feed.name = unfed->name;
+    if (feed.image)
+      feed.tensor = read_image(*feed.image, input_named(inputs, feed.name, *feed.image), arguments.images);
   }
-  return feeds;
+  return {feeds.begin(), feeds.end()};
 }
 
 std::vector<NamedInput> connect(const std::vector<Array>& feeds, Stream& stream) {

@@ -13,10 +13,32 @@
 namespace legato::cli {
 namespace {
 
-void print_section(std::string_view title, const Rows& rows) {
-  fmt::print("{}\n{}", title, rows.empty() ? "  none\n" : "");
-  print_rows(rows, "  ");
-}
+/// Each part is printed at once as text, or gathered for one JSON object.
+class Sheet {
+ public:
+  explicit Sheet(bool is_json) : is_json_(is_json) {}
+
+  void add(const std::string& title, const Rows& rows) const {
+    if (is_json_) return;
+    fmt::print("{}\n{}", title, rows.empty() ? "  none\n" : "");
+    print_rows(rows, "  ");
+  }
+  void add(const std::string& title, const Rows& rows, const auto& value) {
+    add(title, rows);
+    json_.set(title, value);
+  }
+  /// A model that cannot run is the one most worth inspecting.
+  void add_unknown(const std::string& title, const std::string& cause) {
+    add(title, {{"unknown:", cause}}, Json().set("unknown", cause));
+  }
+  void finish() const {
+    if (is_json_) json_.print();
+  }
+
+ private:
+  bool is_json_;
+  Json json_;
+};
 
 Rows port_rows(const std::vector<Port>& ports) {
   Rows rows;
@@ -25,14 +47,14 @@ Rows port_rows(const std::vector<Port>& ports) {
   return rows;
 }
 
-Rows state_rows(const Model& model) {
+void add_state_pairs(Sheet& sheet, const Model& model) {
   try {
+    const std::vector<StatePair> pairs = model.find_state();
     Rows rows;
-    for (const auto& [input, output] : model.find_state()) rows.emplace_back(input, "<- " + output);
-    return rows;
+    for (const auto& [input, output] : pairs) rows.emplace_back(input, "<- " + output);
+    sheet.add("states", rows, pairs);
   } catch (const Error& error) {
-    // A model that cannot run, or whose pairs are in doubt, is the one most worth inspecting.
-    return {{"unknown:", error.what()}};
+    sheet.add_unknown("states", error.what());
   }
 }
 
@@ -58,11 +80,12 @@ Rows metadata_rows(const std::map<std::string, std::string>& metadata) {
   return rows;
 }
 
-void print_ports(const auto& owner, const Rows& states) {
-  print_section("inputs", port_rows(owner.inputs()));
-  print_section("outputs", port_rows(owner.outputs()));
-  print_section("states", states);
-  if (!owner.metadata().empty()) print_section("metadata", metadata_rows(owner.metadata()));
+void add_ports(Sheet& sheet, const auto& owner, const Model* unpaired = nullptr) {
+  sheet.add("inputs", port_rows(owner.inputs()), owner.inputs());
+  sheet.add("outputs", port_rows(owner.outputs()), owner.outputs());
+  if (unpaired != nullptr) add_state_pairs(sheet, *unpaired);
+  else sheet.add("states", port_rows(owner.states()), owner.states());
+  if (!owner.metadata().empty()) sheet.add("metadata", metadata_rows(owner.metadata()), owner.metadata());
 }
 
 Rows view_rows(const PlanInfo& plan) {
@@ -78,7 +101,7 @@ Rows view_rows(const PlanInfo& plan) {
 }
 
 /// Small inputs, such as a sample rate, may decide the plan, so it is that of a real call.
-void show_plan(const Program& program, const InspectArguments& arguments) {
+void add_plan(Sheet& sheet, const Program& program, const InspectArguments& arguments) {
   const std::vector<Array> feeds = MadeUpInputs(program, {}, 0, shapes_for(arguments.model)).added_to({});
   Stream stream = program.stream();
   const std::vector<NamedInput> inputs = connect(feeds, stream);
@@ -86,8 +109,8 @@ void show_plan(const Program& program, const InspectArguments& arguments) {
 
   Rows steps;
   for (const PlanInfo::Step& step : plan.steps) steps.emplace_back(step.kernel, step.node);
-  print_section("steps", steps);
-  print_section("views", view_rows(plan));
+  sheet.add("steps", steps);
+  sheet.add("views", view_rows(plan));
   Rows rows{{"device", program.device()}};
   for (const auto& [name, tensor] : feeds) rows.emplace_back("for " + name, to_string(tensor));
   rows.insert(rows.end(), {{"steps", std::to_string(plan.steps.size())},
@@ -96,7 +119,7 @@ void show_plan(const Program& program, const InspectArguments& arguments) {
                            {"scratch", fmt::format("{}, for tensors of up to {} at once and {} that kernels keep",
                                                    format_bytes(plan.scratch_bytes), format_bytes(plan.alive_bytes),
                                                    format_bytes(plan.temporary_bytes))}});
-  print_section("plan", rows);
+  sheet.add("plan", rows, plan);
   if (!arguments.html) return;
 
   constexpr auto profiled_time = std::chrono::milliseconds(200);
@@ -114,21 +137,22 @@ void show_plan(const Program& program, const InspectArguments& arguments) {
 
 void inspect(const InspectArguments& arguments) {
   if (arguments.html) require_room(*arguments.html, arguments.model);
+  Sheet sheet(arguments.model.prints_json);
   std::optional<Program> program;
   if (is_compiled_file(arguments.model.path)) {
-    program = load_compiled(arguments.model);
-    print_ports(*program, port_rows(program->states()));
+    add_ports(sheet, program.emplace(load_compiled(arguments.model)));
   } else {
     const Model model = load_with_weights_if_any(arguments.model.path);
-    print_ports(model, model.states().empty() ? state_rows(model) : port_rows(model.states()));
-    print_section("operators", operator_rows(model));
+    add_ports(sheet, model, model.states().empty() ? &model : nullptr);
+    sheet.add("operators", operator_rows(model), model.operators());
   }
   try {
-    show_plan(program ? *program : open_program(arguments.model), arguments);
+    add_plan(sheet, program ? *program : open_program(arguments.model), arguments);
   } catch (const Error& error) {
     if (arguments.html) throw;
-    print_section("plan", {{"unknown:", error.what()}});
+    sheet.add_unknown("plan", error.what());
   }
+  sheet.finish();
 }
 
 }  // namespace legato::cli

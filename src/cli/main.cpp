@@ -1,4 +1,6 @@
 // The command line: flags, help and exit codes. CLI11 is slow to compile, so only this file includes it.
+#include <fmt/ranges.h>
+
 #include <CLI/CLI.hpp>
 #include <cstdio>
 #include <exception>
@@ -14,6 +16,7 @@ namespace {
 
 constexpr int failure_status = 1;
 constexpr int usage_status = 2;
+constexpr int interrupted_status = 130;
 constexpr int most_samples = 1 << 28;
 
 CLI::Validator between(int least, int most) { return CLI::Range(least, most).description(""); }
@@ -22,6 +25,7 @@ void add_model(CLI::App& verb, ModelArguments& model, const std::string& default
   verb.add_option("MODEL", model.path, "An ONNX file, the .xml file of OpenVINO IR, or a compiled .legato file")
       ->required()
       ->type_name("");
+  verb.add_flag("--json", model.prints_json, "Print the result as JSON");
   const auto add = [&](const char* flag, const char* value_name, auto& value, const std::string& help) {
     return verb.add_option(flag, value, help)->type_name(value_name)->allow_extra_args(false)->group("MODEL OPTIONS");
   };
@@ -37,30 +41,48 @@ void add_model(CLI::App& verb, ModelArguments& model, const std::string& default
       "Outputs that feed inputs on the next call; repeatable (default: " + default_state + ")");
 }
 
-void add_input_files(CLI::App& verb, std::vector<std::string>& inputs) {
-  verb.add_option("INPUTS", inputs, "NAME=FILE.npy, FILE.npy in the model's order, or FILE.npz")->type_name("");
+CLI::Option* add_choice(CLI::App& verb, const char* flag, std::optional<std::string>& value,
+                        const std::vector<std::string>& choices, const std::string& help) {
+  return verb.add_option(flag, value, help)
+      ->type_name(fmt::format("{}", fmt::join(choices, "|")))
+      ->check(CLI::IsMember(choices).description(""));
 }
 
-void add_audio(CLI::App& verb, AudioArguments& arguments) {
-  verb.add_option("--chunk", arguments.chunk, "New samples per call (default: the input's size less the context)")
-      ->type_name("N")
-      ->check(between(1, most_samples));
-  verb.add_option("--context", arguments.context, "Give the last N samples again before each chunk")
-      ->type_name("N")
-      ->check(between(0, most_samples));
-  verb.add_option("--rate", arguments.rate, "The model's sample rate, needed unless the audio is at 16 kHz")
-      ->type_name("HZ")
-      ->check(between(1, 1 << 24));
-  verb.add_option("--pcm", arguments.pcm, "The audio is raw mono samples at the model's rate")
-      ->type_name("s16le|f32le")
-      ->check(CLI::IsMember({"s16le", "f32le"}).description(""));
+void add_images(CLI::App& verb, ImageArguments& images) {
+  for (CLI::Option* option :
+       {verb.add_option("--pixels", images.pixels, "What the model takes: 0..255, 0..1, -1..1, imagenet or MEAN/SCALE")
+            ->type_name("VALUES"),
+        add_choice(verb, "--resize", images.resize, {"stretch", "crop"}, "How to fit an image of another size"),
+        add_choice(verb, "--background", images.background, {"black", "white"}, "What is behind transparent pixels"),
+        verb.add_flag("--bgr", images.is_bgr, "The model takes blue first")})
+    option->group("IMAGES");
+}
+
+void add_input_files(CLI::App& verb, InputArguments& inputs) {
+  verb.add_option("INPUTS", inputs.files, ".npy, .npz, PNG or JPEG files, as NAME=FILE or in the model's order")
+      ->type_name("");
+  add_images(verb, inputs.images);
+}
+
+void add_audio(CLI::App& verb, AudioArguments& audio) {
+  const auto add = [&](const char* flag, const char* value_name, auto& value, int least, const std::string& help) {
+    return verb.add_option(flag, value, help)->type_name(value_name)->check(between(least, most_samples));
+  };
+  for (CLI::Option* option :
+       {add("--chunk", "N", audio.chunk, 1, "New samples per call (default: the input's size less the context)"),
+        add("--context", "N", audio.context, 0, "Give the last N samples again before each chunk"),
+        add("--rate", "HZ", audio.rate, 1, "The model's sample rate, needed unless the audio is at 16 kHz"),
+        add("--channel", "N", audio.channel, 0, "Take this channel, counted from 0 (default: the mean of all)"),
+        add_choice(verb, "--pcm", audio.pcm, {"s16le", "f32le"}, "The audio is raw mono samples at the model's rate"),
+        add_choice(verb, "--stft", audio.stft, {"hann", "sqrt-hann"}, "The model takes spectra under this window")
+            ->excludes("--context")})
+    option->group("AUDIO");
 }
 
 void add_fixed_point(CLI::App& verb, SampleArguments& samples) {
   const auto add = [&](const char* flag, const char* value_name, auto& value, const std::string& help) {
     verb.add_option(flag, value, help)->type_name(value_name)->allow_extra_args(false)->group("FIXED POINT");
   };
-  add_audio(verb, samples);
   add("--input-scale", "NAME=STEPS", samples.input_scales,
       "The steps that make 1 (default: from the samples); repeatable");
   add("--state-range", "NAME=LARGEST", samples.state_ranges,
@@ -71,10 +93,12 @@ void add_fixed_point(CLI::App& verb, SampleArguments& samples) {
 }
 
 CLI::Option* add_samples(CLI::App& verb, SampleArguments& samples) {
+  add_audio(verb, samples);
+  add_images(verb, samples.images);
   add_fixed_point(verb, samples);
   return verb
       .add_option("SAMPLES", samples.files,
-                  "Audio, or .npy and .npz files of one call or of many, stacked; all make one stream")
+                  "Audio, images, or .npy and .npz files of one call or of many, stacked; all make one stream")
       ->type_name("");
 }
 
@@ -91,12 +115,12 @@ void add_destination(CLI::App& verb, CompileArguments& arguments) {
 }
 
 void add_run(CLI::App& app, RunArguments& arguments) {
-  CLI::App& verb = *app.add_subcommand("run", "Run a model once on NumPy files");
+  CLI::App& verb = *app.add_subcommand("run", "Run a model once on NumPy files or images");
   add_model(verb, arguments.model, "none");
   add_input_files(verb, arguments.inputs);
   verb.add_option("-o,--output", arguments.output, "Save the outputs instead of printing a summary")
       ->type_name("FILE.npz");
-  verb.footer("Example: legato run mnist.onnx digit.npy -o scores.npz");
+  verb.footer("Example: legato run resnet.onnx cat.jpg --pixels imagenet --resize crop -o scores.npz");
   verb.callback([&] { run(arguments); });
 }
 
@@ -113,10 +137,14 @@ void add_stream(CLI::App& app, StreamArguments& arguments) {
       ->check(CLI::Number.description(""));
   verb.add_flag("--time-axis", arguments.has_time_axis,
                 "The model is for whole sequences; make it stream along its samples")
-      ->excludes("--context", "--segments");
+      ->excludes("--context", "--segments", "--stft");
   verb.validate_optional_arguments();  // Or a bare --segments would take the next file name as its threshold.
-  verb.add_option("-o,--output", arguments.output, "Save the outputs of all chunks, stacked")->type_name("FILE.npz");
-  verb.footer("Example: legato stream vad.onnx talk.wav --chunk 512 --context 64 --segments");
+  verb.add_option("-o,--output", arguments.output,
+                  "Save all outputs as .npz, or the first as audio: .wav, .flac, .ogg, or - for raw samples")
+      ->type_name("FILE");
+  verb.footer(
+      "Example: legato stream vad.onnx talk.wav --chunk 512 --context 64 --segments\n"
+      "Example: legato stream gtcrn.onnx noisy.flac --stft sqrt-hann -o clean.wav");
   verb.callback([&] { stream(arguments); });
 }
 
@@ -195,10 +223,10 @@ void add_check(CLI::App& app, CheckArguments& arguments) {
 }
 
 void dispatch(int argc, char** argv) {
-  CLI::App app("Runs ONNX models, once or as streams.", "legato");
+  CLI::App app("Runs ONNX and OpenVINO IR models, once or as streams.", "legato");
   app.set_version_flag("--version", "legato " + std::string(version()));
   app.require_subcommand(0, 1);
-  app.footer("`legato VERB --help` describes a verb.");
+  app.footer("`legato VERB --help` describes a verb. A failure exits with 1, a malformed command with 2.");
 
   RunArguments run_arguments;
   StreamArguments stream_arguments;
@@ -244,6 +272,8 @@ int main(int argc, char** argv) {
     return 0;
   } catch (const cli::UsageError& error) {
     return cli::report(cli::usage_status, error.what());
+  } catch (const cli::Interruption&) {
+    return cli::report(cli::interrupted_status, "interrupted");
   } catch (const std::bad_alloc&) {
     return cli::report(cli::failure_status, "out of memory");
   } catch (const std::exception& error) {

@@ -5,10 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
-#include <cerrno>
 #include <cstring>
-#include <fstream>
-#include <sstream>
 
 #include "errors.hpp"
 #include "text.hpp"
@@ -173,14 +170,6 @@ std::string encode_npy(const Tensor& tensor) {
   bytes += header;
   bytes += std::string_view(reinterpret_cast<const char*>(stored.data()), stored.bytes());
   return bytes;
-}
-
-Tensor read_npy(const std::string& path) {
-  const std::ifstream file(path, std::ios::binary);
-  if (!file) fail("{}: {}", path, std::generic_category().message(errno));
-  std::ostringstream bytes;
-  bytes << file.rdbuf();
-  return decode_npy(bytes.view(), path);
 }
 
 }  // namespace legato::cli

@@ -13,6 +13,4 @@ Tensor decode_npy(std::string_view bytes, std::string_view origin);
 /// bfloat16, which NumPy lacks, is widened to float32.
 std::string encode_npy(const Tensor& tensor);
 
-Tensor read_npy(const std::string& path);
-
 }  // namespace legato::cli

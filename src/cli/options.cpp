@@ -44,15 +44,18 @@ Tensor scalar_of(const Assignment& constant) {
 
 Tensor constant_for(const Model& model, const Assignment& constant) {
   const Tensor value = scalar_of(constant);
-  const auto input = std::ranges::find(model.inputs(), constant.name(), &Port::name);
-  if (input == model.inputs().end()) {
-    fail("--set: the model has no input '{}'; its inputs are {}", constant.name(), quoted_names(model.inputs()));
-  }
+  const Port& input = input_named(model.inputs(), constant.name(), "--set");
   // The library converts only exact values, and a decimal such as 0.1 means the nearest float.
-  return shaped_for(*input, is_floating(input->dtype) ? value.cast(input->dtype) : value);
+  return shaped_for(input, is_floating(input.dtype) ? value.cast(input.dtype) : value);
 }
 
 }  // namespace
+
+const Port& input_named(const std::vector<Port>& inputs, const std::string& name, std::string_view asker) {
+  const auto input = std::ranges::find(inputs, name, &Port::name);
+  if (input == inputs.end()) fail("{}: there is no input '{}'; the inputs are {}", asker, name, quoted_names(inputs));
+  return *input;
+}
 
 Tensor shaped_for(const Port& input, const Tensor& scalar) {
   return scalar.reshaped(Extents(input.shape ? input.shape->size() : 0, 1));
@@ -89,13 +92,17 @@ std::map<std::string, double> numbers_for(std::string_view flag, const std::vect
   return numbers;
 }
 
-void require_room(const std::filesystem::path& output, const ModelArguments& arguments) {
+void require_room(const std::filesystem::path& output, const ModelArguments& arguments,
+                  const std::vector<std::string>& inputs) {
   namespace fs = std::filesystem;
   const fs::path model = arguments.path;
   for (const fs::path& own :
        {model, fs::path(model).replace_extension(".bin"), fs::path(model) += ".data", fs::path(model) += "_data"})
     if (std::error_code absent; fs::equivalent(own, output, absent))
       fail("{} is the model itself, or its weights; give another name", output.string());
+  for (const std::string& input : inputs)
+    if (std::error_code absent; fs::equivalent(input, output, absent))
+      fail("{} is an input; give another name", output.string());
   file::require_writable(output);
 }
 
@@ -104,12 +111,10 @@ Program load_compiled(const ModelArguments& arguments) {
     fail("{} is compiled, so its precision, weights, constants and states are settled", arguments.path);
   Program program = load_program(arguments.path, {arguments.device, arguments.threads});
   for (const auto& [name, shape] : shapes_for(arguments)) {
-    const auto input = std::ranges::find(program.inputs(), name, &Port::name);
-    if (input == program.inputs().end())
-      fail("--shape: the program has no input '{}'; its inputs are {}", name, quoted_names(program.inputs()));
+    const Port& input = input_named(program.inputs(), name, "--shape");
     const auto agrees = [](const Axis& axis, Index size) { return size < 0 || axis.size.value_or(size) == size; };
-    if (!std::ranges::equal(input->shape.value(), shape, agrees))
-      fail("--shape does not fit input '{}', which is {}", name, to_string(*input));
+    if (!std::ranges::equal(input.shape.value(), shape, agrees))
+      fail("--shape does not fit input '{}', which is {}", name, to_string(input));
   }
   return program;
 }

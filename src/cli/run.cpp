@@ -17,6 +17,11 @@ void run(const RunArguments& arguments) {
     std::vector<Array> arrays;
     for (const auto& [name, tensor] : outputs) arrays.push_back({name, tensor});
     write_npz(*arguments.output, arrays);
+    if (arguments.model.prints_json) Json().set("file", *arguments.output).print();
+  } else if (arguments.model.prints_json) {
+    Json values;
+    for (const auto& [name, tensor] : outputs) values.set(name, tensor);
+    Json().set("outputs", values).print();
   } else {
     Rows rows;
     for (const auto& [name, tensor] : outputs) rows.emplace_back(name, to_string(tensor) + "  " + summarize(tensor));

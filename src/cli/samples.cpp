@@ -1,16 +1,20 @@
 #include "samples.hpp"
 
+#include <algorithm>
 #include <utility>
 
 #include "errors.hpp"
 #include "feeds.hpp"
+#include "files.hpp"
+#include "window.hpp"
 
 namespace legato::cli {
 namespace {
 
 /// The arrays are one call's inputs, or all have one more axis in front, which counts the calls.
-void add_calls(const std::string& file, const Program& program, std::vector<Sample>& samples) {
-  const std::vector<Array> arrays = read_feeds({file}, program);
+void add_calls(const std::string& file, const ImageArguments& images, const Program& program,
+               std::vector<Sample>& samples) {
+  const std::vector<Array> arrays = read_feeds({{file}, images}, program);
   const auto is_stacked = [&](const Array& array) {
     const auto port = std::ranges::find(program.inputs(), array.name, &Port::name);
     return port != program.inputs().end() && array.tensor.shape().size() == port->shape.value().size() + 1;
@@ -33,11 +37,9 @@ void add_calls(const std::string& file, const Program& program, std::vector<Samp
 
 void add_audio(const std::string& file, const AudioInput& input, const AudioArguments& arguments,
                std::vector<Sample>& samples) {
-  AudioReader audio(file, arguments.pcm, arguments.rate.value_or(default_sample_rate));
-  require_known_rate(audio, arguments);
+  AudioReader audio(file, arguments);
   const std::size_t before = samples.size();
-  for (Window window(input.shape, arguments.context); window.advance(audio) > 0;)
-    samples.push_back({{input.name, Tensor(window.samples().view())}});
+  for (Window window(input); window.advance(audio) > 0;) samples.push_back({{input.name, Tensor(window.contents())}});
   if (samples.size() == before) fail("{} holds no samples", audio.name());
 }
 
@@ -45,7 +47,9 @@ void add_audio(const std::string& file, const AudioInput& input, const AudioArgu
 
 Options options_for(const Model& model, const ModelArguments& arguments, const SampleArguments& given) {
   Options options = options_for(model, arguments);
-  const auto has_arrays = [](const std::string& file) { return file.ends_with(".npy") || file.ends_with(".npz"); };
+  const auto has_arrays = [](const std::string& file) {
+    return extension_of(file) == ".npy" || extension_of(file) == ".npz" || is_image(file);
+  };
   std::optional<AudioInput> audio;
   if (!std::ranges::all_of(given.files, has_arrays)) audio = settle_audio_input(model, options, given);
   std::optional<Program> ports;
@@ -56,7 +60,7 @@ Options options_for(const Model& model, const ModelArguments& arguments, const S
     ports = compile(model, plain);
   }
   for (const std::string& file : given.files) {
-    if (has_arrays(file)) add_calls(file, ports.value(), options.samples);
+    if (has_arrays(file)) add_calls(file, given.images, ports.value(), options.samples);
     else add_audio(file, audio.value(), given, options.samples);
   }
   options.fixed = given.fixed;

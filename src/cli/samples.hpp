@@ -1,6 +1,7 @@
 // The flags that quantizing and fixed point take, and the calls that they name.
 #pragma once
 
+#include "image.hpp"
 #include "options.hpp"
 #include "waveform.hpp"
 
@@ -8,6 +9,7 @@ namespace legato::cli {
 
 struct SampleArguments : AudioArguments {
   std::vector<std::string> files;
+  ImageArguments images;
   std::vector<std::string> input_scales, state_ranges;  ///< NAME=NUMBER
   FixedOptions fixed;
 

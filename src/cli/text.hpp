@@ -24,15 +24,24 @@ inline std::string_view trimmed(std::string_view text) {
   return text.substr(0, text.find_last_not_of(' ') + 1);
 }
 
+/// The trimmed parts between separators. A last one that is empty is left out.
+inline std::vector<std::string_view> split(std::string_view text, char separator) {
+  std::vector<std::string_view> parts;
+  while (!trimmed(text).empty()) {
+    const std::string_view part = text.substr(0, text.find(separator));
+    parts.push_back(trimmed(part));
+    text.remove_prefix(std::min(part.size() + 1, text.size()));
+  }
+  return parts;
+}
+
 /// Reads sizes such as "1,576" or "3, ". No sizes at all are a scalar's.
 inline std::optional<Extents> parse_extents(std::string_view text) {
   Extents extents;
-  while (!trimmed(text).empty()) {
-    const std::string_view item = text.substr(0, text.find(','));
-    const std::optional<Index> size = parse_number<Index>(trimmed(item));
+  for (const std::string_view item : split(text, ',')) {
+    const std::optional<Index> size = parse_number<Index>(item);
     if (!size) return std::nullopt;
     extents.push_back(*size);
-    text.remove_prefix(std::min(item.size() + 1, text.size()));
   }
   return extents;
 }

@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "feeds.hpp"
+#include "json.hpp"
 #include "options.hpp"
 #include "samples.hpp"
 
@@ -13,7 +15,7 @@ namespace legato::cli {
 
 struct RunArguments {
   ModelArguments model;
-  std::vector<std::string> inputs;
+  InputArguments inputs;
   std::optional<std::string> output;
 };
 
@@ -27,7 +29,7 @@ struct StreamArguments : AudioArguments {
 
 struct BenchArguments {
   ModelArguments model;
-  std::vector<std::string> inputs;
+  InputArguments inputs;
   double seconds = 1;
   std::optional<Index> calls;
   bool profile = false;
@@ -36,7 +38,7 @@ struct BenchArguments {
 
 struct CheckArguments {
   ModelArguments model;
-  std::vector<std::string> inputs;
+  InputArguments inputs;
   std::optional<Index> steps;
   double tolerance = 1e-4;
   unsigned seed = 0;
@@ -51,8 +53,8 @@ struct CompileArguments {
 };
 
 std::filesystem::path output_of(const CompileArguments& arguments);
-/// And says so.
-void save(const Program& program, const CompileArguments& arguments);
+/// And says so, after what `result` holds.
+void save(const Program& program, const CompileArguments& arguments, Json result = {});
 
 struct QuantizeArguments : CompileArguments {
   double max_error = 1e-2;

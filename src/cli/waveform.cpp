@@ -38,6 +38,42 @@ Index window_length(const Port& input, const Axis& time, std::optional<Index> ch
   return *time.size;
 }
 
+/// The bins of an input that holds one frame of them, each as a real and an imaginary part.
+std::optional<Index> bins_of(const Port& input) {
+  Extents sizes;
+  for (const Axis& axis : input.shape.value())
+    if (axis.size.value_or(1) != 1) sizes.push_back(axis.size.value());
+  if (input.dtype != DType::f32 || sizes.size() != 2 || sizes[0] < 2 || sizes[1] != 2) return {};
+  return sizes[0];
+}
+
+int sample_axis(const Port& input) {
+  const std::vector<Axis>& axes = input.shape.value();
+  const auto refuse = [&] {
+    fail("input '{}' is {}, which is not one channel of float32 samples{}", input.name, to_string(input),
+         bins_of(input) ? "; if it is a spectrum, name its window with --stft" : "");
+  };
+  if (input.dtype != DType::f32 || axes.empty()) refuse();
+
+  std::size_t time = axes.size() - 1;
+  while (time > 0 && axes[time].size == 1) --time;
+  for (const Axis& axis : std::span(axes).first(time)) {
+    if (axis.size.value_or(1) != 1) refuse();
+  }
+  return static_cast<int>(time);
+}
+
+AudioInput spectrum_input(const Port& input, const AudioArguments& arguments) {
+  const std::optional<Index> bins = bins_of(input);
+  if (!bins) fail("--stft needs an input of float32[bins, 2], but '{}' is {}", input.name, to_string(input));
+  const Index half = *bins - 1;
+  const Index hop = arguments.chunk.value_or(half);
+  if (hop > half) fail("frames of {} samples must overlap by half, so --chunk is at most {}", 2 * half, half);
+  Extents shape;
+  for (const Axis& axis : input.shape.value()) shape.push_back(axis.size.value_or(1));
+  return {.name = input.name, .shape = shape, .chunk = hop, .context = 2 * half - hop, .stft = arguments.stft};
+}
+
 }  // namespace
 
 bool is_sample_rate(const Port& input) {
@@ -73,46 +109,25 @@ Port find_audio_input(std::vector<Port> unfed, const Options& options) {
   return given == options.shapes.end() ? input : with_shape(input, given->second);
 }
 
-int sample_axis(const Port& input) {
+AudioInput audio_input(Port input, const AudioArguments& arguments, bool is_any_length) {
   if (!input.shape) fail("the model does not give the shape of '{0}'; give it with --shape {0}=SIZE,...", input.name);
-  const std::vector<Axis>& axes = *input.shape;
-  const auto refuse = [&] {
-    fail("input '{}' is {}, which is not one channel of float32 samples", input.name, to_string(input));
-  };
-  if (input.dtype != DType::f32 || axes.empty()) refuse();
-
-  std::size_t time = axes.size() - 1;
-  while (time > 0 && axes[time].size == 1) --time;
-  for (const Axis& axis : std::span(axes).first(time)) {
-    if (axis.size.value_or(1) != 1) refuse();
-  }
-  return static_cast<int>(time);
-}
-
-Extents window_shape(const Port& input, int time, std::optional<Index> chunk, Index context) {
-  Extents shape(input.shape.value().size(), 1);
-  shape[time] = window_length(input, input.shape.value()[time], chunk, context);
-  return shape;
-}
-
-void require_known_rate(const AudioReader& audio, const AudioArguments& arguments) {
-  if (!arguments.rate && audio.recorded_rate() != default_sample_rate) {
-    fail("{} is at {} Hz, and the model does not say which rate it expects; give that with --rate, such as --rate {}",
-         audio.name(), audio.recorded_rate(), default_sample_rate);
-  }
+  if (arguments.stft) return spectrum_input(input, arguments);
+  const int time = sample_axis(input);
+  if (is_any_length) (*input.shape)[time].size.reset();
+  Extents shape(input.shape->size(), 1);
+  shape[time] = window_length(input, (*input.shape)[time], arguments.chunk, arguments.context);
+  return {input.name, shape, shape[time] - arguments.context, arguments.context, time};
 }
 
 AudioInput settle_audio_input(const Model& model, Options& options, const AudioArguments& arguments,
                               bool is_any_length) {
   // The audio's input is what the states leave over, and its shape must be known to compile.
   if (std::exchange(options.auto_state, false)) options.state = model.find_state();
-  fix_sample_rate(model.inputs(), arguments.rate.value_or(default_sample_rate), options);
-  Port input = find_audio_input(model.inputs(), options);
-  const int time = sample_axis(input);
-  if (is_any_length) input.shape.value()[time].size.reset();
-  const Extents shape = options.shapes[input.name] = window_shape(input, time, arguments.chunk, arguments.context);
-  if (is_any_length) options.time_axis[input.name] = time;
-  return {input.name, shape, time};
+  fix_sample_rate(model.inputs(), arguments.model_rate(), options);
+  AudioInput input = audio_input(find_audio_input(model.inputs(), options), arguments, is_any_length);
+  options.shapes[input.name] = input.shape;
+  if (is_any_length) options.time_axis[input.name] = input.time;
+  return input;
 }
 
 }  // namespace legato::cli

@@ -96,7 +96,7 @@ Settings with_changes(Settings settings, const LoadOptions& options) {
   return settings;
 }
 
-Program open(const std::shared_ptr<file::Image>& image, const LoadOptions& options) {
+Program program_in(const std::shared_ptr<file::Image>& image, const LoadOptions& options) {
   auto saved =
       file::decode<SavedProgram>(within([&] { return image->name; }, [&] { return file::checked_index(image); }));
   const Settings settings = with_changes(saved.settings, options);
@@ -110,26 +110,26 @@ Program open(const std::shared_ptr<file::Image>& image, const LoadOptions& optio
   return Program(std::make_shared<const detail::Engine>(blueprint, settings, device));
 }
 
-Program open(std::shared_ptr<std::byte> bytes, Index size, const LoadOptions& options) {
-  return open(std::make_shared<file::Image>(file::Image{std::move(bytes), size, "the program"}), options);
+Program program_in(std::shared_ptr<std::byte> bytes, Index size, const LoadOptions& options) {
+  return program_in(std::make_shared<file::Image>(file::Image{std::move(bytes), size, "the program"}), options);
 }
 
 }  // namespace
 
 Program load_program(const std::filesystem::path& path, const LoadOptions& options) {
-  return open(within([&] { return path.string(); }, [&] { return file::map(path); }), options);
+  return program_in(within([&] { return path.string(); }, [&] { return file::map(path); }), options);
 }
 
 Program load_program(std::span<const std::byte> bytes, const LoadOptions& options) {
   const auto copy = std::make_shared<AlignedBytes>(std::ssize(bytes));
   std::ranges::copy(bytes, copy->data());
-  return open({copy, copy->data()}, copy->size(), options);
+  return program_in({copy, copy->data()}, copy->size(), options);
 }
 
 Program load_program_in_place(std::span<const std::byte> bytes, const LoadOptions& options) {
   require(reinterpret_cast<std::uintptr_t>(bytes.data()) % file::kLine == 0,
           "the program's bytes must start at a multiple of {}", file::kLine);
-  return open({std::shared_ptr<void>(), const_cast<std::byte*>(bytes.data())}, std::ssize(bytes), options);
+  return program_in({std::shared_ptr<void>(), const_cast<std::byte*>(bytes.data())}, std::ssize(bytes), options);
 }
 
 }  // namespace legato

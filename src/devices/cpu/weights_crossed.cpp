@@ -8,7 +8,7 @@ namespace {
 
 /// Rows and columns that are smaller than this, beside the others or outright, count as dead.
 constexpr float kSmallest = 0x1p-40F;
-constexpr float kLargest = 0x1p40F;
+constexpr float kLargestLive = 0x1p40F;
 
 LEGATO_VECTORISED bool are_all_finite(std::span<const float> weights) {
   int others = 0;
@@ -76,7 +76,7 @@ LEGATO_VECTORISED std::vector<float> row_factors(const Matrix& b) {
   std::vector<float> inverses = column_sizes(b, {0, b.rows}, nullptr);
   Index live_columns = 0;
   for (float& size : inverses) {
-    if (!(size < kLargest)) return {};
+    if (!(size < kLargestLive)) return {};
     live_columns += size > kSmallest ? 1 : 0;
     size = size > kSmallest ? 1 / size : 0;
   }

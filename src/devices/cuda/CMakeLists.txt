@@ -1,6 +1,7 @@
 # All of the device that needs no CUDA. The tests put an emulated GPU under it.
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_library(legato_gpu OBJECT EXCLUDE_FROM_ALL ${sources})
+legato_batch(legato_gpu)
 target_link_libraries(legato_gpu PUBLIC legato::device deps::highway legato_warnings)
 
 if(NOT LEGATO_CUDA)

@@ -3,8 +3,6 @@
 namespace legato::onnx {
 namespace {
 
-enum Reduction : std::uint8_t { mean, sum, none };
-
 Value* likelihood_loss(Call& n, Value* log_shares) {
   Value* labels = n.cast(n[1], DType::i64);
   Value* counts = n.filled({DType::boolean, labels->shape()}, 1);
@@ -20,6 +18,7 @@ Value* likelihood_loss(Call& n, Value* log_shares) {
   const auto total = [&](Value* x) {
     return n.remove_axis(n.reduce(op::Reduce::sum, n.flattened(counted(x)), {0}), 0);
   };
+  enum Reduction : std::uint8_t { mean, sum, none };
   const std::size_t reduction = n.choice("reduction", {"mean", "sum", "none"});
   loss = reduction == none ? counted(loss) : total(loss);
   return n.cast(reduction == mean ? n.div(loss, total(weights)) : loss, n[0]->dtype());

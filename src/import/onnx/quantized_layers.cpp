@@ -44,7 +44,7 @@ Value* concat(Call& n) {
   return levels(n, n.concat(parts, absolute_axis(n.get<Index>("axis"), n[2]->rank())), 0, n[2]->dtype());
 }
 
-Value* gemm(Call& n) {
+Value* quantized_gemm(Call& n) {
   const auto operand = [&](std::size_t input, std::string_view flag) {
     return n.flag(flag) ? n.move_axis(n[input], -1, -2) : n[input];
   };
@@ -93,7 +93,7 @@ void add_quantized_layers(Table& table) {
   table["com.microsoft.QLinearWhere"] = [](Call& n) {
     return levels(n, n.select(n[0], real(n, 1), real(n, 4)), 7, n[1]->dtype());
   };
-  table["com.microsoft.QGemm"] = gemm;
+  table["com.microsoft.QGemm"] = quantized_gemm;
   table["com.microsoft.MatMulIntegerToFloat"] = [](Call& n) {
     return product_as_real(n, {n[0], n[2], optional_input(n, 4)}, {1, 3, 5}, 6);
   };

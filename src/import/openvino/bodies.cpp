@@ -3,13 +3,14 @@
 #include "import/onnx/control.hpp"
 #include "import/openvino/cell_loop.hpp"
 #include "import/openvino/layers.hpp"
+#include "import/openvino/port_maps.hpp"
 
 namespace legato::openvino {
 namespace {
 
 using Body = std::shared_ptr<const onnx::GraphProto>;
 
-constexpr Index kCurrentIteration = -1, kNoEdge = -1;
+constexpr Index kNoEdge = -1;
 
 /// An input of the body, or an output of the layer.
 struct Connection {

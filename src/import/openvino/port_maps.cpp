@@ -3,7 +3,7 @@
 namespace legato::openvino {
 namespace {
 
-constexpr Index kUnmapped = -2, kCurrentIteration = -1;
+constexpr Index kUnmapped = -2;
 
 /// The lists for the body's inputs, or for the layer's outputs.
 class Side {

@@ -8,6 +8,9 @@
 
 namespace legato::openvino {
 
+/// As the source of a body's input.
+constexpr Index kCurrentIteration = -1;
+
 /// How the entries of a port map point at things. Each function gives a position.
 struct PortFinder {
   using Inner = std::function<std::size_t(Element entry, const char* layer_attribute, const char* port_attribute)>;
