@@ -145,6 +145,19 @@ class TestAudioIn:
         Path("a.flac").write_bytes(Path("a.flac").read_bytes()[:40000])
         fails("stream peak.onnx a.flac", "a.flac")
 
+    @pytest.mark.parametrize(("path", "subtype"), [("a.wav", "PCM_16"), ("a.aiff", "PCM_16"), ("a.ogg", "VORBIS")])
+    def test_a_recording_that_was_stopped_is_read_with_a_note(self, path, subtype):
+        write_wav(np.tile(NOISE, 19), path=path, subtype=subtype)
+        assert b"cut short" not in call(f"stream peak.onnx {path}").stderr
+        Path(path).write_bytes(Path(path).read_bytes()[:20000])
+        result = call(f"stream peak.onnx {path}")
+        assert (result.returncode, b"cut short" in result.stderr) == (0, True)
+
+
+def interruptible(line, **options):
+    """A shell's background jobs ignore Ctrl-C, and so would their children."""
+    return subprocess.Popen(line, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL), **options)
+
 
 class TestAudioOut:
     @pytest.fixture(autouse=True)
@@ -195,6 +208,10 @@ class TestAudioOut:
     def test_refusals(self):
         fails("stream peak.onnx in.wav -o out.wav", "'y'", "160 samples", ".npz")
         fails("stream twice.onnx in.wav -o in.wav", "in.wav is an input")
+        fails("run sub.onnx left=a.npy b.npy -o a.npy", ".npz, not .npy", status=2)
+        fails("bench sub.onnx left=a.npy b.npy --trace a.npy", "a.npy is an input")
+        fails("stream twice.onnx in.wav -o out.mp3", "not .mp3", status=2)
+        fails("stream twice.onnx in.wav --precision fixed", "legato compile", status=2)
         fails("stream bins.onnx in.wav", "--stft")
         fails("stream twice.onnx in.wav --stft hann", "float32[bins, 2]")
         fails("stream bins.onnx in.wav --stft hann --chunk 65", "at most 64")
@@ -202,7 +219,7 @@ class TestAudioOut:
 
     def test_ctrl_c_ends_live_audio_and_keeps_it(self):
         line = [LEGATO, "stream", "total.onnx", "-", "--pcm", "f32le", "-o", "out.npz"]
-        with subprocess.Popen(line, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as process:
+        with interruptible(line, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as process:
             process.stdin.write(np.ones(4, np.float32).tobytes())
             process.stdout.readline()
             process.send_signal(signal.SIGINT)
@@ -213,7 +230,7 @@ class TestAudioOut:
     def test_ctrl_c_on_a_file_leaves_nothing(self):
         write_wav(np.zeros(10**6))
         files = set(Path().iterdir())
-        with subprocess.Popen(
+        with interruptible(
             [LEGATO, "stream", "total.onnx", "in.wav", "-o", "out.npz"], stdout=subprocess.PIPE
         ) as process:
             process.stdout.readline()

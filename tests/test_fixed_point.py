@@ -276,6 +276,24 @@ def test_inputs_may_be_integers(dtype, scale, tmp_path):
     check_image_here(program, calls, tmp_path)
 
 
+@pytest.mark.parametrize(("kind", "low", "high"), [("Sigmoid", -14, -10), ("Sigmoid", -9, -6), ("Tanh", -1e-4, 1e-4)])
+def test_a_function_of_which_only_a_tail_is_used(kind, low, high):
+    net = Net()
+    model = net.model(getattr(net, kind)(net.input(1, 4)))
+    samples = [{"x0": net.random(1, 4, low=low, high=high)} for _ in range(40)]
+    assert worst_error(joined(fixed(model, samples), samples), joined(legato.compile(model), samples)) < 2e-3
+
+
+def test_a_model_that_sixteen_bits_would_ruin_is_refused():
+    net = Net()
+    model = net.model(
+        net.MaxPool(net.Pad(net.input(1, 2, 6), [0, 0, 1, 0, 0, 1], -1e4), kernel_shape=[3], outputs=["y"])
+    )
+    with pytest.raises(legato.Error, match=r"'y' has a relative error of 0\.\d+ on the samples"):
+        fixed(model, like(net.feeds, 20))
+    assert legato.quantize(model, precision="fixed", samples=like(net.feeds, 20), max_error=0.9).report.error > 0.1
+
+
 def test_open_axes_stay_open():
     net = Net()
     model = net.model(

@@ -56,6 +56,12 @@ def test_descriptions(path):
     assert describe(open_with(OURS, path)) == describe(open_with(onnxruntime, path))
 
 
+@pytest.mark.parametrize("gain", [np.int64([3]), [3]])
+def test_a_scalar_may_have_an_axis(net, path, gain):
+    ours, theirs = (open_with(engine, path).run(["y"], net.feeds | {"gain": gain}) for engine in (OURS, onnxruntime))
+    np.testing.assert_allclose(ours, theirs, rtol=1e-5, strict=True)
+
+
 def test_an_input_of_any_rank():
     net = Net()
     session = OURS.InferenceSession(net.model(net.Neg(net.input(2)), {"x0": None}))

@@ -176,3 +176,11 @@ def test_progress_can_stop_the_search():
 
     with pytest.raises(KeyboardInterrupt):
         legato.quantize(recurrent_model(), samples=SAMPLES, state=STATE, progress=stop)
+
+
+@pytest.mark.parametrize(("value", "message"), [(np.nan, "sample 0: output 'y' holds NaN"), (0, "nothing but zeros")])
+def test_samples_that_say_nothing_are_refused(value, message):
+    net = Net()
+    model = net.model(net.MatMul(net.input(1, 256), net.random(256, 256), outputs=["y"]))
+    with pytest.raises(legato.Error, match=message):
+        legato.quantize(model, samples=[{"x0": np.full((1, 256), value, np.float32)}] * 4)

@@ -46,6 +46,9 @@ class SessionOptions:
     enable_cpu_mem_arena: bool = True
     enable_mem_pattern: bool = True
     log_severity_level: int = -1
+    log_verbosity_level: int = 0
+    enable_profiling: bool = False
+    optimized_model_filepath: str = ""
     _entries: dict[str, str] = field(default_factory=dict)
 
     def add_session_config_entry(self, key: str, value: str) -> None:
@@ -54,10 +57,16 @@ class SessionOptions:
     def get_session_config_entry(self, key: str) -> str:
         return self._entries[key]
 
+    def add_free_dimension_override_by_name(self, name: str, size: int) -> None:
+        """Open axes cost no speed."""
+
 
 @dataclass
 class RunOptions:
     log_severity_level: int = -1
+
+    def add_run_config_entry(self, key: str, value: str) -> None:
+        """None applies."""
 
 
 @dataclass(frozen=True)
@@ -103,6 +112,7 @@ class InferenceSession:
         self._outputs = [_node_arg(port) for port in self._model.outputs]
         # A file need not give an input's rank, and a program has just one.
         self._unranked = [port.name for port in self._model.inputs if port.shape is None]
+        self._scalars = [port.name for port in self._model.inputs if port.shape is not None and not port.shape]
         self._programs: dict[tuple[int, ...], legato.Program] = {}
         if not self._unranked:
             self._program_for({})
@@ -122,6 +132,11 @@ class InferenceSession:
         run_options: RunOptions | None = None,
     ) -> list[NDArray[Any]]:
         program = self._program_for(input_feed) if self._unranked else self._programs[()]
+        for name in self._scalars:  # ONNX Runtime also takes those with axes of 1.
+            if isinstance(value := input_feed.get(name), np.ndarray) and value.ndim and value.size == 1:
+                input_feed = {**input_feed, name: value.reshape(())}
+            elif isinstance(value, list) and len(value) == 1:
+                input_feed = {**input_feed, name: value[0]}
         results = program.run(input_feed)
         try:
             return [results[name] for name in output_names or [output.name for output in self._outputs]]
@@ -155,12 +170,12 @@ def get_device() -> str:
     return "CPU"
 
 
-def disable_telemetry_events() -> None:
-    """Legato has none."""
+def _without_effect(*_: object) -> None:
+    """Legato has no telemetry and no log."""
 
 
-def set_default_logger_severity(level: int) -> None:
-    """Legato logs nothing."""
+disable_telemetry_events = enable_telemetry_events = _without_effect
+set_default_logger_severity = set_default_logger_verbosity = _without_effect
 
 
 def install() -> None:

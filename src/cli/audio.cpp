@@ -4,11 +4,23 @@
 #include <numeric>
 
 #include "errors.hpp"
+#include "text.hpp"
 
 namespace legato::cli {
 namespace {
 
 constexpr std::size_t block_frames = 512;
+
+/// That is no error, since recorders that are stopped leave such files. libsndfile only notes it in its log.
+bool is_cut_short(SNDFILE* file, const SF_INFO& info) {
+  std::string log(1 << 14, '\0');
+  sf_command(file, SFC_GET_LOG_INFO, log.data(), static_cast<int>(log.size()));
+  const auto is_mismatch = [](std::string_view line) {
+    return (line.starts_with("data") || line.starts_with("SSND")) && line.find("should be") != std::string_view::npos;
+  };
+  return info.frames == SF_COUNT_MAX || log.find("end-of-stream") != std::string::npos ||
+         std::ranges::any_of(split(log, '\n'), is_mismatch);
+}
 
 }  // namespace
 
@@ -26,6 +38,8 @@ AudioReader::AudioReader(const std::string& path, const AudioArguments& argument
     fail("{}: {}{}", name_, sf_strerror(nullptr),
          unreadable || arguments.pcm ? "" : " Give WAV, Ogg, AIFF, a FLAC file, or raw samples with --pcm.");
   }
+  if (!is_live() && is_cut_short(file_.get(), info_))
+    fmt::print(stderr, "legato: {} seems to be cut short; taking the audio that is there\n", name_);
   if (channel_ >= info_.channels)
     fail("{} has no channel {}; it has {}, counted from 0", name_, channel_.value(), info_.channels);
   frames_.resize(block_frames * static_cast<std::size_t>(info_.channels));

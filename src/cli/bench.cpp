@@ -62,7 +62,7 @@ Timings time_calls(const std::function<Duration()>& call, const BenchArguments& 
 }  // namespace
 
 void bench(const BenchArguments& arguments) {
-  if (arguments.trace) require_room(*arguments.trace, arguments.model);
+  if (arguments.trace) require_room(*arguments.trace, arguments.model, arguments.inputs.files);
   const Stopwatch loading;
   const std::optional<Model> model =
       is_compiled_file(arguments.model.path) ? std::nullopt : std::optional(load(arguments.model.path));

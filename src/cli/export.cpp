@@ -33,7 +33,7 @@ void export_image(const ExportArguments& arguments) {
 
   const fs::path folder = arguments.folder;
   fs::create_directories(folder);
-  for (const auto& [name, text] : image.files) require_room(folder / name, arguments.model);
+  for (const auto& [name, text] : image.files) require_room(folder / name, arguments.model, arguments.samples.files);
   std::vector<std::string> paths;
   for (const auto& [name, text] : image.files) write_file(paths.emplace_back(folder / name), text);
   if (arguments.model.prints_json) {

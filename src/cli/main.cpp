@@ -6,6 +6,7 @@
 #include <exception>
 #include <legato/legato.hpp>
 #include <new>
+#include <sstream>
 #include <string>
 
 #include "errors.hpp"
@@ -31,7 +32,8 @@ void add_model(CLI::App& verb, ModelArguments& model, const std::string& default
   };
   model.finds_state = default_state == "auto";
   add("--device", "NAME", model.device, "Where to run, such as cpu (the default) or reference");
-  add("--precision", "NAME", model.precision, "f32 (the default), bf16, int16, int8 or fixed");
+  add("--precision", "NAME", model.precision,
+      "f32 (the default), bf16, int16 or int8; or fixed, for verbs with SAMPLES");
   add("--weights", "f32|f16", model.weights, "With f16, the weights are rounded to that; sums stay in f32");
   add("--threads", "N", model.threads, "The most threads to use (default: chosen from the work)")
       ->check(between(0, 4096));
@@ -56,6 +58,13 @@ void add_images(CLI::App& verb, ImageArguments& images) {
         add_choice(verb, "--background", images.background, {"black", "white"}, "What is behind transparent pixels"),
         verb.add_flag("--bgr", images.is_bgr, "The model takes blue first")})
     option->group("IMAGES");
+}
+
+/// For the verbs that take no samples.
+void refuse_fixed_point(CLI::App& verb) {
+  verb.get_option("--precision")->check([](const std::string& precision) {
+    return precision == "fixed" ? "first make a file with `legato compile MODEL SAMPLES --precision fixed`" : "";
+  });
 }
 
 void add_input_files(CLI::App& verb, InputArguments& inputs) {
@@ -244,12 +253,16 @@ void dispatch(int argc, char** argv) {
   add_inspect(app, inspect_arguments);
   add_bench(app, bench_arguments);
   add_check(app, check_arguments);
+  for (CLI::App* verb : app.get_subcommands({}))
+    if (verb->get_option_no_throw("SAMPLES") == nullptr) refuse_fixed_point(*verb);
 
   try {
     app.parse(argc, argv);
     if (app.get_subcommands().empty()) throw UsageError("give a verb");
   } catch (const CLI::Success& help_or_version) {
-    app.exit(help_or_version);
+    std::ostringstream text;
+    app.exit(help_or_version, text);
+    fmt::print("{}{}", text.view(), text.view().ends_with('\n') ? "" : "\n");
   } catch (const CLI::ParseError& error) {
     throw UsageError(error.what());
   }

@@ -5,6 +5,7 @@
 
 #include "../file/replace.hpp"
 #include "errors.hpp"
+#include "files.hpp"
 #include "summary.hpp"
 #include "text.hpp"
 
@@ -101,9 +102,15 @@ void require_room(const std::filesystem::path& output, const ModelArguments& arg
     if (std::error_code absent; fs::equivalent(own, output, absent))
       fail("{} is the model itself, or its weights; give another name", output.string());
   for (const std::string& input : inputs)
-    if (std::error_code absent; fs::equivalent(input, output, absent))
-      fail("{} is an input; give another name", output.string());
+    for (const std::string& path : {input, input.substr(input.find('=') + 1)})
+      if (std::error_code absent; fs::equivalent(path, output, absent))
+        fail("{} is an input; give another name", output.string());
   file::require_writable(output);
+}
+
+void require_archive_name(const std::string& output, std::string_view choices) {
+  for (const std::string_view other : split(".npy,.wav,.flac,.ogg,.opus,.mp3,.m4a,.aiff,.caf,.png,.jpg,.jpeg", ','))
+    if (extension_of(output) == other) throw UsageError(fmt::format("-o writes {}, not {}", choices, other));
 }
 
 Program load_compiled(const ModelArguments& arguments) {

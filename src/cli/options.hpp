@@ -31,6 +31,9 @@ std::map<std::string, double> numbers_for(std::string_view flag, const std::vect
 void require_room(const std::filesystem::path& output, const ModelArguments& arguments,
                   const std::vector<std::string>& inputs = {});
 
+/// Throws if the name of an archive of arrays promises a format of arrays, audio or images that it would not be in.
+void require_archive_name(const std::string& output, std::string_view choices);
+
 /// Refuses the flags that only compiling could heed. Shapes are left to the verb.
 Program load_compiled(const ModelArguments& arguments);
 /// From a compiled file, or else from a model.

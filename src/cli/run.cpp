@@ -6,7 +6,10 @@
 namespace legato::cli {
 
 void run(const RunArguments& arguments) {
-  if (arguments.output) require_room(*arguments.output, arguments.model);
+  if (arguments.output) {
+    require_archive_name(*arguments.output, ".npz");
+    require_room(*arguments.output, arguments.model, arguments.inputs.files);
+  }
   const Program program = open_program(arguments.model);
   const std::vector<Array> feeds = read_feeds(arguments.inputs, program);
 

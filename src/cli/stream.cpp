@@ -55,6 +55,7 @@ void stream(const StreamArguments& arguments) {
   const bool is_audio = takes_audio(output);
   if (is_audio && (arguments.segment_threshold || (output == "-" && arguments.model.prints_json)))
     throw UsageError("audio goes out with no --segments, and on standard output with no --json");
+  if (!is_audio) require_archive_name(output, ".npz, .wav, .flac or .ogg");
   if (arguments.output && output != "-") require_room(output, arguments.model, {arguments.audio});
 
   Listener listener = Listener::open(arguments);

@@ -7,6 +7,7 @@ namespace legato {
 /// By the names of nodes.
 using LayerPrecisions = std::map<std::string, std::string>;
 
+/// Its caller answers for the error.
 Program compile(const Model& model, const Options& options, const LayerPrecisions& layers);
 
 /// The options' states are settled.

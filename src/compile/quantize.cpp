@@ -5,6 +5,7 @@
 
 #include "compile/compile.hpp"
 #include "compile/difference.hpp"
+#include "graph/elements.hpp"
 #include "runtime/engine.hpp"
 
 namespace legato {
@@ -24,6 +25,20 @@ class Exam {
       : samples_(samples), first_(first) {
     Stream stream = trusted.stream();
     while (answers_.size() < steps) answers_.push_back(step(stream, answers_.size()));
+  }
+
+  /// An error on NaN or on nothing but zeros says nothing of other inputs.
+  void require_telling() const {
+    bool has_signal = false;
+    for (std::size_t i = 0; i < answers_.size(); ++i) {
+      for (const auto& [name, tensor] : answers_[i]) {
+        for (const double value : Elements<double>(tensor)) {
+          require(!std::isnan(value), "sample {}: output '{}' holds NaN", first_ + i, name);
+          has_signal = has_signal || value != 0;
+        }
+      }
+    }
+    require(has_signal, "the samples give nothing but zeros, on which no error can be measured");
   }
 
   /// In so many consecutive parts.
@@ -90,7 +105,7 @@ class Search {
     if (is_fixed_) reals.fixed = {};
     const Program trusted = compile(model, reals);
     if (is_fixed_) options_.samples.assign(ranked_on_.begin(), ranked_on_.end());
-    exams_.emplace_back(trusted, ranked_on_, 0, ranked_on_.size());
+    exams_.emplace_back(trusted, ranked_on_, 0, ranked_on_.size()).require_telling();
     if (!held_out_.empty()) exams_.emplace_back(trusted, held_out_, ranked_on_.size(), held_out_.size());
     const std::vector<StateSizing>& states = trusted.engine().outline().sizings;
     if (!held_out_.empty() && !states.empty() &&
@@ -142,7 +157,7 @@ class Search {
       Options uniform = options_;
       if (is_fixed_) uniform.fixed.weight_bits = precision == "int8" ? 8 : 16;
       else uniform.precision = precision;
-      for (const auto& [name, cost] : costs_of(compile(model_, uniform), ranked_on_)) {
+      for (const auto& [name, cost] : costs_of(compile(model_, uniform, {}), ranked_on_)) {
         const auto layer = std::ranges::find(layers_, name, &Layer::name);
         if (precision == ladder_[0]) {
           layers_.push_back({name, {{precision, cost}}});

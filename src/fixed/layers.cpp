@@ -75,6 +75,8 @@ class Finder {
     if (op_as<op::Recurrent>(node.op)) entry += " (its sequences must be of one fixed length, up to 2048)";
     if (op_as<op::Loop>(node.op)) entry += " (it must run a fixed number of times, up to 2048)";
     if (op_as<op::Input>(node.op)) entry += fmt::format(" (it is {})", node.outputs[0].dtype());
+    if (std::ranges::any_of(node.inputs, [](const Value* input) { return input->known == Value::at_bind; }))
+      entry += " (it depends on the size of an open axis, which the option for shapes can fix)";
     if (!contains(refused_, entry)) refused_.push_back(entry);
   }
 

@@ -11,11 +11,17 @@ constexpr double kFullScale = -INT16_MIN;
 
 class Solver {
  public:
-  Solver(const Graph& graph, const std::vector<Layer>& layers) : facts_(graph.value_count()) {
+  Solver(const Graph& graph, const std::vector<Layer>& layers, const std::vector<Demand>& demands)
+      : facts_(graph.value_count()) {
     for (const Value* result : joined(graph.outputs, graph.next_states)) read(result, INFINITY);
     for (const Layer& layer : layers | std::views::reverse) {
       Facts& own = facts_[layer.result->id];
-      const auto plateaus = layer.kind == Layer::table ? plateaus_of(layer) : std::nullopt;
+      auto plateaus = layer.kind == Layer::table ? plateaus_of(layer) : std::nullopt;
+      // A function of which the samples use only a tail needs its steps there.
+      constexpr double kLeastUsed = 1.0 / 64;
+      if (const double used = demands[layer.result->id].largest;
+          plateaus && used > 0 && used < kLeastUsed * plateaus->largest)
+        plateaus.reset();
       if (plateaus) own.bound = plateaus->largest;
       for (const Value* operand : layer.operands)
         read(operand, plateaus ? plateaus->start : layer.kind == Layer::movement ? own.useful : INFINITY);
@@ -104,7 +110,7 @@ double scale_for(double range) {
 
 std::vector<Scale> solve_scales(const Graph& graph, const std::vector<Layer>& layers,
                                 const std::vector<Demand>& demands) {
-  Solver solver(graph, layers);
+  Solver solver(graph, layers, demands);
   for (const Layer& layer : layers) solver.add(layer, demands[layer.result->id]);
   for (const Layer& layer : layers) {
     const auto* input = layer.result->made_by<op::Input>();

@@ -79,8 +79,10 @@ Table design_table(const Layer& layer, double input_scale, double scale, const F
   auto segments = cover(wanted, kLeastTolerance, std::min(options.table_segments, kFewLines));
   if (!segments)
     segments = cover(wanted, std::max(options.table_error * (high - low), kLeastTolerance), options.table_segments);
-  require(segments.has_value(), "a table within {:g} of its range takes more than {} segments", options.table_error,
-          options.table_segments);
+  require(
+      segments.has_value(),
+      "a table within {:g} of its range takes more than {} segments; allow more segments, or a larger error for tables",
+      options.table_error, options.table_segments);
   const auto [least, most] = std::ranges::minmax(wanted);
   return {segments.value(),
           {{static_cast<std::int32_t>(std::lround(least)), static_cast<std::int32_t>(std::lround(most))}}};

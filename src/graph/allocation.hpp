@@ -21,7 +21,8 @@ Tensor uninitialised(DType dtype, Extents shape);
 }  // namespace legato
 
 // For plain loops over many weights. Either copy gives the same bits, as neither fuses a multiply and an add.
-#if defined(__x86_64__) && !defined(__SANITIZE_THREAD__)
+// Clang 19 leaves out the inline functions that such copies call.
+#if defined(__x86_64__) && !defined(__clang__) && !defined(__SANITIZE_THREAD__)
 #define LEGATO_VECTORISED __attribute__((target_clones("arch=x86-64-v3", "default")))
 #else
 #define LEGATO_VECTORISED

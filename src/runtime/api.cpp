@@ -190,8 +190,9 @@ void Stream::read_state(std::string_view name, const OutputBuffer& buffer) const
 void Stream::set_state(std::string_view name, const TensorView& value) {
   const Claim claim(held());
   const std::size_t state = find_state(held(), name);
-  const std::optional<float> scale = value.dtype == DType::f32 ? scale_of(held(), name) : std::nullopt;
-  if (!scale) return held().write(state, value);
+  const std::optional<float> scale = scale_of(held(), name);
+  if (!scale || value.dtype == DType::i16) return held().write(state, value);
+  require(value.dtype == DType::f32, "state '{}' takes float32 or int16, not {}", name, value);
   held().write(state, within([&] { return fmt::format("state '{}'", name); },
                              [&] { return to_steps(copy_to_host(held().engine().memory(), value), *scale); }));
 }

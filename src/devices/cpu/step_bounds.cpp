@@ -31,7 +31,7 @@ struct Walk {
     Walk next = *this;
     Index length = 0;
     expect(count >= 1 && !__builtin_mul_overflow(positions, count, &next.positions) && next.positions <= kLargest &&
-           !__builtin_mul_overflow(count - 1, stride, &length));
+           !__builtin_mul_overflow(count - 1, bounded(stride, -kLargest, kLargest), &length));
     (length < 0 ? next.low : next.high) += bounded(length, -kLargest, kLargest);
     if (count > 1) next.grain = grain == 1 ? 1 : std::gcd(grain, stride);
     return next;

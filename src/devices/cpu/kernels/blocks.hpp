@@ -66,7 +66,7 @@ HWY_INLINE void for_each_block(const ProductParams& p, const Memory& memory, con
     BlockOf<T> block{rows,
                      0,
                      share.second,
-                     memory.at(p.b) + batch[3],
+                     past(memory.at(p.b), batch[3]),
                      bias ? bias + batch[4] : nullptr,
                      slope ? slope + batch[4] : nullptr,
                      batch[4]};
@@ -80,12 +80,12 @@ HWY_INLINE void for_each_block(const ProductParams& p, const Memory& memory, con
           const auto offset = [&](int operand) {
             return batch[operand] + at[operand] + run.begin * inner.stride[operand];
           };
-          RowOf<T> row{first_a + offset(0), memory.at<T>(p.c) + offset(1), addend + offset(2)};
+          RowOf<T> row{first_a + offset(0), memory.at<T>(p.c) + offset(1), past(addend, offset(2))};
           for (Index left = run.size(); left > 0;) {
             const Index taken = HWY_MIN(left, size - block.count);
             for (RowOf<T>* next = rows + block.count; next < rows + block.count + taken; ++next)
-              *next =
-                  std::exchange(row, {row.a + inner.stride[0], row.c + inner.stride[1], row.addend + inner.stride[2]});
+              *next = std::exchange(
+                  row, {row.a + inner.stride[0], row.c + inner.stride[1], past(row.addend, inner.stride[2])});
             left -= taken;
             if ((block.count += taken) < size) break;
             compute(block);

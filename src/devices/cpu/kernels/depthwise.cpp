@@ -141,19 +141,19 @@ void compute_strip(const DepthwiseParams& p, const Memory& memory, const Strip& 
   for (Index c = vectors.begin * kLanes; c < vectors.end * kLanes; c += kLanes) {
     const Index panel = c / kPanelWidth * kPanelWidth;
     const Index width = HWY_MIN(kPanelWidth, (p.channels - panel + kLanes - 1) / kLanes * kLanes);
-    const float* first_weights = memory.at(p.weights) + panel * down.size * across.size + (c - panel);
+    const float* first_weights = past(memory.at(p.weights), panel * down.size * across.size + (c - panel));
     const V start = bias ? hn::LoadU(d, bias + c) : padding;
     for (Index row = strip.rows.begin; row < strip.rows.end; ++row) {
       Tile<kStrip, 1> tile;
       tile.each([&](V& sum, int, int) LEGATO_INLINE { sum = start; });
       const float* weights = first_weights;
       for (Index tap = 0, source = row * down.step - down.before; tap < down.size;
-           ++tap, source += down.dilation, weights += across.size * width) {
+           ++tap, source += down.dilation, weights = past(weights, across.size * width)) {
         if (source < 0 || source >= down.length) continue;
         for (Index first = 0; first < across.size; first += kSegment) {
           const float* x = strip.x + source * down.x_stride + (left + first) * across.x_stride + c;
           const auto add = [&](const auto& load) LEGATO_INLINE {
-            add_segment<kIsMax, kStrip, kSegment, kStep>(tile, weights + first * width, width, load);
+            add_segment<kIsMax, kStrip, kSegment, kStep>(tile, past(weights, first * width), width, load);
           };
           const auto next = [&](int)
                                 LEGATO_INLINE { return hn::LoadU(d, std::exchange(x, opaque(x + across.x_stride))); };
@@ -221,7 +221,7 @@ void run(const DepthwiseParams& p, const Memory& memory) {
                    const Range rows{at[3], HWY_MIN(p.down.count, at[3] + DepthwiseParams::kRowsAtOnce)};
                    compute(p, memory,
                            {memory.at(p.x) + at[0], memory.at<std::byte>(p.y) + at[1] * p.rescale.element_size(),
-                            memory.at(p.epilogue.addend) + at[2], rows, at[4]},
+                            past(memory.at(p.epilogue.addend), at[2]), rows, at[4]},
                            vectors);
                  });
 }

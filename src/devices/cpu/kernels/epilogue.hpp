@@ -5,6 +5,13 @@
 HWY_BEFORE_NAMESPACE();
 namespace legato::cpu::HWY_NAMESPACE {
 
+/// For an operand that a step may lack, since C++ allows no arithmetic on null.
+template <class T>
+HWY_INLINE T* past(T* first, Index count) {
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  return reinterpret_cast<T*>(reinterpret_cast<std::uintptr_t>(first) + count * sizeof(T));
+}
+
 /// The last of an epilogue. `slope` is that of the tile's first column, and `vector_stride` that of its vectors.
 template <int kRows, int kVectors>
 HWY_INLINE void activate(Tile<kRows, kVectors>& tile, const Epilogue& epilogue, const float* slope,

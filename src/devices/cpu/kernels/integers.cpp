@@ -163,8 +163,8 @@ void run(const IntegerParams& p, const Memory& memory) {
     const float* a[ProductParams::kMostBlockRows];
     find_rows(p, memory, {block.rows, static_cast<std::size_t>(block.count)}, a);
     Sums sums{.values = values,
-              .scale = memory.at(p.rescale.scale) + block.first_column,
-              .offset = memory.at(p.rescale.offset) + block.first_column};
+              .scale = past(memory.at(p.rescale.scale), block.first_column),
+              .offset = past(memory.at(p.rescale.offset), block.first_column)};
     for (Index column = block.columns.begin; column < block.columns.end; column += kPanelWidth) {
       sums.columns = {column, HWY_MIN(column + kPanelWidth, block.columns.end)};
       const Index vectors = (sums.columns.size() + kLanes - 1) / kLanes;

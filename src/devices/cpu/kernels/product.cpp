@@ -38,7 +38,7 @@ struct Panel {
       : p(params),
         taps(memory[p.taps]),
         panel_stride(kPanelWidth * HWY_MAX(p.packed_rows, 1) >> p.is_narrow),
-        ring_end(memory.at(p.ring_start) + p.ring_size),
+        ring_end(past(memory.at(p.ring_start), p.ring_size)),
         fetching(memory.fetches && p.first_fetch < p.end_fetch ? &memory : nullptr),
         temporary(memory.temporary) {}
 };
@@ -63,7 +63,7 @@ void compute_tile(Panel& panel, const Row* rows) {
   const std::int32_t* kept = panel.kept_rows;
   const std::int32_t* kept_end = panel.kept_ends;
   for (const ProductParams::Tap& tap : panel.taps) {
-    const float* b = panel.b + tap.b_row * panel.b_stride;
+    const float* b = past(panel.b, tap.b_row * panel.b_stride);
     if constexpr (kMode == ProductParams::dot) {
       if constexpr (kPairs) {
         tile.multiply_add_in_pairs(a, tap.a_offset, panel.p.depth_stride, b, panel.b_stride, tap.depth);
@@ -174,7 +174,7 @@ HWY_INLINE void compute_wide_tiles(Panel& panel, const Row* rows) {
 void compute_block(Panel& panel, Index count, const Row* rows) {
   const ProductParams& p = panel.p;
   const Range columns = panel.block->columns;
-  panel.b = panel.block->b + columns.begin / kPanelWidth * panel.panel_stride;
+  panel.b = past(panel.block->b, columns.begin / kPanelWidth * panel.panel_stride);
   panel.b_stride = p.packed_rows > 0 ? kPanelWidth >> p.is_narrow : p.b_stride;
   panel.column = columns.begin;
   panel.last_lanes = kLanes;
@@ -186,7 +186,8 @@ void compute_block(Panel& panel, Index count, const Row* rows) {
 
   const bool widens = p.is_narrow && count >= p.widening_rows;
   const bool is_narrow = p.is_narrow && !widens;
-  for (const float* b = panel.b; panel.column < columns.end; panel.column += kPanelWidth, b += panel.panel_stride) {
+  for (const float* b = panel.b; panel.column < columns.end;
+       panel.column += kPanelWidth, b = past(b, panel.panel_stride)) {
     panel.ahead = {reinterpret_cast<const char*>(b + panel.panel_stride), step};
     const Index width = HWY_MIN(kPanelWidth, columns.end - panel.column);
     const Index vectors = (width + kLanes - 1) / kLanes;
