@@ -27,6 +27,11 @@ TEST(Arena, LiveBuffersNeverOverlap) {
   }
 }
 
+TEST(Arena, ASmallBufferBetweenLargeOnesFindsAGap) {
+  const std::vector<Lifetime> chain{{2560, 0, 1}, {640, 1, 2}, {1920, 2, 3}, {2880, 3, 4}};
+  EXPECT_EQ(plan_arena(chain).bytes, 1920 + 2880);
+}
+
 TEST(Arena, AChainNeedsTwoBuffers) {
   const std::vector<Lifetime> chain{{640, 0, 1}, {640, 1, 2}, {640, 2, 3}, {640, 3, 4}};
   EXPECT_EQ(plan_arena(chain).bytes, 1280);

@@ -1,6 +1,7 @@
 """Reading IR files: real ones, names and types, other spellings, and damage."""
 
 import re
+from pathlib import Path
 
 import legato
 import numpy as np
@@ -40,9 +41,11 @@ Y = np.maximum(X * np.float32([1, -2, 3]) + np.float32(0.5), 0)
 def test_real_file_agrees_with_openvino(name, tolerance):
     program = legato.compile(real_file(name))
     feeds = {port.name: pixels(port) for port in program.inputs}
-    request = openvino_request(real_file(name))
-    expected = request.infer(feeds)
     actual = program.run(feeds)
+    if name.endswith("int8") and "vnni" not in Path("/proc/cpuinfo").read_text():  # OpenVINO's sums then saturate.
+        expected = legato.compile(real_file(name), "reference").run(feeds)
+    else:
+        expected = openvino_request(real_file(name)).infer(feeds)
     assert_same(actual, [expected[name] for name in actual], tolerance)
 
 

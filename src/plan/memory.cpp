@@ -1,6 +1,7 @@
 #include "plan/memory.hpp"
 
 #include <cstring>
+#include <numeric>
 
 namespace legato {
 
@@ -10,17 +11,17 @@ AlignedBytes::AlignedBytes(Index size) : size_(size) {
   std::memset(data(), 0, size);
 }
 
-ArenaPlan plan_arena(std::span<const Lifetime> buffers) {
-  ArenaPlan plan{Extents(buffers.size())};
-  Axes largest_first = axis_range(0, static_cast<int>(buffers.size()));
-  std::ranges::stable_sort(largest_first, std::greater(), [&](int i) { return buffers[i].bytes; });
+namespace {
 
+/// Each takes the lowest place that is free.
+ArenaPlan place_in_order(std::span<const Lifetime> buffers, const Axes& order) {
+  ArenaPlan plan{Extents(buffers.size())};
   struct Placed {
     Index begin, end;
     int first, last;
   };
   std::vector<Placed> placed;  // By offset.
-  for (const int i : largest_first) {
+  for (const int i : order) {
     const Lifetime& buffer = buffers[i];
     const Index size = round_up(buffer.bytes, kAlignment);
     Index offset = 0;
@@ -34,6 +35,36 @@ ArenaPlan plan_arena(std::span<const Lifetime> buffers) {
     plan.bytes = std::max(plan.bytes, offset + size);
   }
   return plan;
+}
+
+Index most_alive(std::span<const Lifetime> buffers) {
+  Extents changes(std::ranges::max(buffers, {}, &Lifetime::last).last + 2);
+  for (const Lifetime& buffer : buffers) {
+    changes[buffer.first] += round_up(buffer.bytes, kAlignment);
+    changes[buffer.last + 1] -= round_up(buffer.bytes, kAlignment);
+  }
+  std::partial_sum(changes.begin(), changes.end(), changes.begin());
+  return std::ranges::max(changes);
+}
+
+}  // namespace
+
+ArenaPlan plan_arena(std::span<const Lifetime> buffers) {
+  if (buffers.empty()) return {};
+  Axes order = axis_range(0, static_cast<int>(buffers.size()));
+  std::ranges::stable_sort(order, std::greater(), [&](int i) { return buffers[i].bytes; });
+  ArenaPlan latest = place_in_order(buffers, order);
+  ArenaPlan best = latest;
+  // Largest first can leave no gap for a small buffer, so the one that ends up on top gets an earlier turn.
+  constexpr int kMostTries = 4;
+  const Index least = most_alive(buffers);
+  for (int tries = 0; tries < kMostTries && best.bytes > least + least / 16; ++tries) {
+    const auto top = std::ranges::max_element(order, {}, [&](int i) { return latest.offsets[i] + buffers[i].bytes; });
+    std::rotate(order.begin(), top, top + 1);
+    latest = place_in_order(buffers, order);
+    if (latest.bytes < best.bytes) best = latest;
+  }
+  return best;
 }
 
 }  // namespace legato

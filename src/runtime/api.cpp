@@ -155,7 +155,7 @@ std::vector<std::string> Stream::states() const {
 }
 
 Tensor Stream::state(std::string_view name) const {
-  const Tensor raw = raw_state(name);
+  Tensor raw = raw_state(name);
   const std::optional<float> scale = scale_of(held(), name);
   if (!scale) return raw;
   Tensor reals(DType::f32, raw.shape());

@@ -9,6 +9,7 @@ from pathlib import Path
 import legato
 import numpy as np
 import pytest
+from legato import _core
 
 LARGEST = 1 << 14
 STORED = Path(__file__).parents[1] / "stored"
@@ -23,13 +24,21 @@ def keep(parser, kind, content):
 
 
 @pytest.fixture(autouse=True)
-def keep_models(monkeypatch):
-    load, compile_model, programs = legato._core.load_bytes, legato._core.compile_model, []
+def keep_models(monkeypatch, tmp_path_factory):
+    load_bytes, load_file, compile_model, programs = _core.load_bytes, _core.load_file, _core.compile_model, []
 
-    def loading(content, weights):
-        model, is_ir = load(content, weights), content.startswith(b"<")
+    def kept(model, content, weights):
+        is_ir = content.startswith(b"<")
         keep("ir" if is_ir else "onnx", sorted(model.operators), content + b"\0" + weights if is_ir else content)
         return model
+
+    def loading_bytes(content, weights):
+        return kept(load_bytes(content, weights), content, weights)
+
+    def loading_file(path, weights):
+        model, beside = load_file(path, weights), Path(path).with_suffix(".bin")
+        is_ours = Path(path).is_relative_to(tmp_path_factory.getbasetemp())
+        return kept(model, Path(path).read_bytes(), beside.read_bytes()) if is_ours and beside.exists() else model
 
     def compiling(model, options):
         program = compile_model(model, options)
@@ -37,8 +46,9 @@ def keep_models(monkeypatch):
             programs.append((sorted(model.operators), program))
         return program
 
-    monkeypatch.setattr(legato._core, "load_bytes", loading)
-    monkeypatch.setattr(legato._core, "compile_model", compiling)
+    monkeypatch.setattr(_core, "load_bytes", loading_bytes)
+    monkeypatch.setattr(_core, "load_file", loading_file)
+    monkeypatch.setattr(_core, "compile_model", compiling)
     yield
     for kind, program in programs:
         with contextlib.suppress(legato.Error):

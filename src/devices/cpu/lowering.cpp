@@ -60,7 +60,7 @@ bool is_depthwise(const Node& node) {
 
 /// Of a product's dense weights.
 View matrices_of(const Node& node, const Extents& shape, const Prepared& ready) {
-  const View dense{0, 0, shape, dense_strides(shape)};
+  View dense{0, 0, shape, dense_strides(shape)};
   if (ready.winograd) return dense;
   const auto* conv = op_as<op::Conv>(node.op);
   return conv ? as_matrices(*conv, dense, is_depthwise(node)) : as_matrices(op::MatMul(), dense);
