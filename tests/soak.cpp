@@ -33,7 +33,9 @@ class Crowd {
       for (const Axis& axis : input.shape.value()) shape.push_back(axis.size.value_or(8));
       inputs.emplace_back(input.dtype, shape);
     }
-    program_.run_streams_apart(chosen, std::vector<TensorView>(inputs.begin(), inputs.end()));
+    const std::vector<TensorView> views(inputs.begin(), inputs.end());
+    if (program_.final_outputs().empty()) program_.run_streams(chosen, views);
+    else program_.run_streams_apart(chosen, views);
     return std::ssize(chosen);
   }
 
