@@ -66,8 +66,10 @@ void Scratch::run_chunks(StreamState& stream, const Inputs& inputs, OutputSink& 
 
   std::optional<StreamState::Backup> backup;
   constexpr double kLongWork = 1e8;
-  const bool is_long = static_cast<double>(binding.plan().work) * static_cast<double>(count) > kLongWork;
-  if (!are_alike || binding.plan().may_fail || is_long) backup = stream.back_up();
+  const auto is_long = [&] {
+    return static_cast<double>(binding.plan().work) * static_cast<double>(count) > kLongWork;
+  };
+  if (!are_alike || binding.plan().may_fail || is_long()) backup = stream.back_up();
   try {
     if (!are_alike) return run_one_by_one(stream, tensors, count, sink);
     const ChunkPlan& plan = engine.chunk_plan(binding);
