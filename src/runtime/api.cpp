@@ -190,6 +190,7 @@ void Stream::read_state(std::string_view name, const OutputBuffer& buffer) const
 void Stream::set_state(std::string_view name, const TensorView& value) {
   const Claim claim(held());
   const std::size_t state = find_state(held(), name);
+  require(value.data != nullptr || value.size() == 0, "the value for state '{}' has no data", name);
   const std::optional<float> scale = scale_of(held(), name);
   if (!scale || value.dtype == DType::i16) return held().write(state, value);
   require(value.dtype == DType::f32, "state '{}' takes float32 or int16, not {}", name, value);
