@@ -82,7 +82,6 @@ template Json& Json::set(const std::string&, const std::vector<Port>&);
 template Json& Json::set(const std::string&, const std::vector<StatePair>&);
 template Json& Json::set(const std::string&, const std::vector<StepProfile>&);
 template Json& Json::set(const std::string&, const std::map<std::string, int>&);
-template Json& Json::set(const std::string&, const std::map<std::string, Index>&);
 template Json& Json::set(const std::string&, const std::map<std::string, std::string>&);
 
 std::string Json::text() const { return object_->dump(-1, ' ', false, Tree::error_handler_t::replace); }

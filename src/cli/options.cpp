@@ -29,6 +29,19 @@ class Assignment {
   std::size_t equals_;
 };
 
+template <class T>
+std::map<std::string, T> named_numbers(std::string_view flag, std::string_view form,
+                                       const std::vector<std::string>& texts) {
+  std::map<std::string, T> numbers;
+  for (const std::string& text : texts) {
+    const Assignment given(flag, form, text);
+    const std::optional<T> number = parse_number<T>(given.value());
+    if (!number) given.reject();
+    numbers[given.name()] = *number;
+  }
+  return numbers;
+}
+
 Extents shape_of(const Assignment& shape) {
   const std::optional<Extents> extents = parse_extents(shape.value());
   if (!extents || std::ranges::any_of(*extents, [](Index size) { return size < -1; })) shape.reject();
@@ -72,25 +85,11 @@ Shapes shapes_for(const ModelArguments& arguments) {
 }
 
 std::map<std::string, int> time_axes_for(const std::vector<std::string>& texts) {
-  std::map<std::string, int> axes;
-  for (const std::string& text : texts) {
-    const Assignment axis("--time-axis", "NAME=AXIS", text);
-    const std::optional<int> number = parse_number<int>(axis.value());
-    if (!number) axis.reject();
-    axes[axis.name()] = *number;
-  }
-  return axes;
+  return named_numbers<int>("--time-axis", "NAME=AXIS", texts);
 }
 
 std::map<std::string, double> numbers_for(std::string_view flag, const std::vector<std::string>& texts) {
-  std::map<std::string, double> numbers;
-  for (const std::string& text : texts) {
-    const Assignment given(flag, "NAME=NUMBER", text);
-    const std::optional<double> number = parse_number<double>(given.value());
-    if (!number) given.reject();
-    numbers[given.name()] = *number;
-  }
-  return numbers;
+  return named_numbers<double>(flag, "NAME=NUMBER", texts);
 }
 
 void require_room(const std::filesystem::path& output, const ModelArguments& arguments,

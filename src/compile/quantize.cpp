@@ -1,7 +1,6 @@
 // Each layer is narrowed alone to see what it adds to the error. All then start narrow, and those that add the most for
 // the least gain are widened, until the whole is measured to be within the budget.
 #include <legato/quantize.hpp>
-#include <ranges>
 
 #include "compile/compile.hpp"
 #include "compile/difference.hpp"

@@ -19,12 +19,6 @@ Values live_inputs(const Value* y) {
   return live;
 }
 
-/// Whether it only shows a constant, though its shape may be open.
-bool shows_constant(const Value* value) {
-  while (!value->is_constant() && value->node->inputs.size() == 1 && moves(value->node->op, 0)) value = value->input(0);
-  return value->is_constant();
-}
-
 /// An operation with a constant that is a straight line in its other operand.
 std::optional<WithConstant> match_line(const Value* y) {
   for (const Binary::Kind kind : {Binary::add, Binary::sub, Binary::mul, Binary::div})
@@ -43,9 +37,9 @@ class Finder {
   explicit Finder(const Graph& graph) : chains_(graph.value_count()) {
     for (Node* node : graph.nodes()) follow_chain(node->output());
     std::vector<bool> is_needed(chains_.size());
-    for (const Value* result : joined(graph.outputs, graph.next_states)) {
+    for (Value* result : joined(graph.outputs, graph.next_states)) {
       is_needed[result->id] = true;
-      if (is_live(result) ? result->dtype() != DType::f32 : !shows_constant(result)) refuse(*result->node);
+      if (is_live(result) ? result->dtype() != DType::f32 : !shown_constant(result)) refuse(*result->node);
     }
     for (Node* node : graph.nodes() | std::views::reverse) {
       if (!is_live(node->output()) ||
@@ -101,7 +95,7 @@ class Finder {
     if (const auto* input = y->made_by<op::Input>())
       return is_real || !input->is_state ? std::optional(Layer{Layer::input, y}) : std::nullopt;
     const auto is_fixed_or_moved = [&](std::size_t i) {
-      return moves(node.op, i) || i == 0 ? is_live(node.inputs[i]) || shows_constant(node.inputs[i])
+      return moves(node.op, i) || i == 0 ? is_live(node.inputs[i]) || shown_constant(node.inputs[i])
                                          : node.inputs[i]->is_constant();
     };
     const bool widens = is_real && y->made_by<op::Cast>() && is_narrow_integer(y->input(0)->dtype());

@@ -1,7 +1,6 @@
 #include "graph/assumptions.hpp"
 
 #include <bit>
-#include <unordered_map>
 
 #include "graph/elements.hpp"
 #include "graph/pace.hpp"

@@ -15,10 +15,14 @@ std::optional<double> single_value(Value& value) {
   return value.tensor().cast(DType::f64).as<double>()[0];
 }
 
-bool is_zeros(Value* value) {
+Value* shown_constant(Value* value) {
   while (!value->is_constant() && value->node->inputs.size() == 1 && moves(value->node->op, 0)) value = value->input(0);
-  return value->is_constant() &&
-         std::ranges::all_of(Elements<double>(value->tensor()), [](double x) { return x == 0; });
+  return value->is_constant() ? value : nullptr;
+}
+
+bool is_zeros(Value* value) {
+  Value* constant = shown_constant(value);
+  return constant && std::ranges::all_of(Elements<double>(constant->tensor()), [](double x) { return x == 0; });
 }
 
 Value* Builder::make(Op op, Values inputs) {

@@ -90,6 +90,9 @@ class Builder {
 
 /// The number in a constant of one element.
 std::optional<double> single_value(Value& value);
+/// The constant that a value only shows, though its shape may be open. Null if there is none.
+Value* shown_constant(Value* value);
+
 /// Whether a value only shows a constant that is all zeros.
 bool is_zeros(Value* value);
 

@@ -1,7 +1,6 @@
 #include "graph/graph.hpp"
 
 #include <unordered_map>
-#include <unordered_set>
 
 namespace legato {
 

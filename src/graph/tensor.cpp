@@ -1,7 +1,6 @@
 #include <bit>
 #include <cmath>
 #include <cstdlib>
-#include <cstring>
 
 #include "graph/allocation.hpp"
 #include "graph/elements.hpp"

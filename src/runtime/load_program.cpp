@@ -1,4 +1,3 @@
-#include <cstring>
 
 #include "file/codec.hpp"
 #include "file/container.hpp"
