@@ -40,7 +40,7 @@ class Assumptions {
   Dim late_length() { return Dim::axis(next_++, ""); }
   Dim late_integer() { return Dim::scalar(next_++, ""); }
 
-  /// Takes iterations from what all of a model's loops together may write out, if that many are left.
+  /// Takes iterations from what all of a model's loops together may write out. After one refusal, none are left.
   bool may_unroll(Index iterations) { return (unrolling_left_ -= iterations) >= 0; }
 
   /// The most iterations of one loop that are written out.

@@ -18,7 +18,8 @@ struct Ports {
   auto fields() { return std::tie(inputs, outputs, states, final_outputs, constants, fingerprint); }
 };
 
-/// Gives every open axis and every element of a small input a symbol: first the inputs', then the states', then time.
+/// Gives every open axis and every element of a small input a symbol. First come the inputs', then one for each state
+/// that says whether it is fresh, then the states' axes, time and the number of streams.
 /// The graphs in compiled files rest on that numbering.
 class Signature : public Ports {
  public:
