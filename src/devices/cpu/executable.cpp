@@ -37,7 +37,8 @@ Choices choose_layouts(const Schedule& schedule, const StateLayout& layout,
     if (task.kind != Task::copy) continue;
     // A cache is read at every step, but written only once. What it takes to move it has no say.
     if (task.name != Binder::kStatesTask) vote(task.reads[0], task.writes[0], 2);
-    if (!slides[std::max(schedule.buffer(task.writes[0]).state, 0)]) vote(task.writes[0], task.reads[0], 1);
+    const int written = schedule.buffer(task.writes[0]).state;
+    if (written >= 0 && !slides[written]) vote(task.writes[0], task.reads[0], 1);
   }
   Choices choices(votes.size());
   for (std::size_t state = 0; state < votes.size(); ++state) {

@@ -246,7 +246,10 @@ class Bounds {
       depth += tap.depth;
       b_rows = std::max(b_rows, bounded(tap.b_row, 0, kLongestAxis) + (is_dot ? tap.depth : 1));
     }
-    expect(depth == p.depth && (!p.skips_zeros || (p.depth_stride == 1 && depth <= ProductParams::kDeepestSparse)));
+    expect(depth == p.depth);
+    // To skip zeros, the kernel lists the terms and the taps on its stack. A tap may have no terms.
+    expect(!p.skips_zeros ||
+           (p.depth_stride == 1 && std::max<Index>(depth, p.taps.size) <= ProductParams::kDeepestSparse));
     const Walk starts = rows(0);
     const Walk a = p.taps.size == 0
                        ? Walk()
