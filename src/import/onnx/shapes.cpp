@@ -67,6 +67,7 @@ void open_baked_time(Call& n, Shape& target, std::optional<std::size_t>& inferre
 
   // Time begins after the axes that hold what lies outside it, and perhaps after some of length 1.
   const Index outside = product(part(given, 0, time)).value();
+  if (outside == 0) return;
   const auto boundary = [&](const Shape& shape) {
     Index first = 0;
     while (first < std::ssize(shape) && product(part(shape, 0, first)).value() < outside) ++first;

@@ -160,8 +160,9 @@ std::vector<std::size_t> Draft::plan(std::vector<std::size_t> roots) {
   for (const std::size_t layer : order) {  // States are known by their ids, so those come before tensors.
     const Element data = layers[layer].xml.child("data");
     const std::string_view id = trimmed(data.attribute(file.is_legacy() ? "id" : "variable_id").value());
-    if (!id.empty() && contains(std::array{"readvalue", "assign", "memory"}, layers[layer].kind))
-      state(std::string(id));
+    const std::string& kind = layers[layer].kind;
+    const bool has_state = file.is_legacy() ? kind == "memory" : kind == "readvalue" || kind == "assign";
+    if (has_state && !id.empty()) state(std::string(id));
   }
   for (const std::size_t layer : order) {
     for (std::size_t port = 0; port < layers[layer].outputs.size(); ++port) {

@@ -69,7 +69,8 @@ Value* eltwise(Call& n) {
 
   const DType operands = operation.starts_with("logical") ? DType::boolean : dtype;
   const auto term = [&](std::size_t i) {
-    return n.cast(factors.empty() || factors[i] == 1 ? n[i] : n.mul(n[i], factors[i]), operands);
+    Value* x = n[i];  // An input that is missing has no factor either.
+    return n.cast(factors.empty() || factors[i] == 1 ? x : n.mul(x, factors[i]), operands);
   };
   Value* y = term(0);
   for (std::size_t i = 1; i < std::max<std::size_t>(n.input_count(), 2); ++i)
