@@ -4,6 +4,7 @@
 
 #include "devices/cpu/denormals.hpp"
 #include "devices/cpu/fetch_plan.hpp"
+#include "devices/failures.hpp"
 #include "plan/memory.hpp"
 #include "plan/placement.hpp"
 #include "runtime/profile.hpp"
@@ -30,16 +31,6 @@ Index bytes_moved(const Task& task, const Encoder& encoder) {
 void encode_turn(const Task& task, Encoder& encoder) {
   const Buffer& ring = encoder.buffer(task.writes[0]);
   encoder.step(TurnParams{ring.turn, task.writes[0].offset, ring.size});
-}
-
-}  // namespace
-
-void index_out_of_range(Index index, Index length) { fail("index {} is outside an axis of length {}", index, length); }
-
-void lacks_dots() { fail("this processor lacks the instructions that the plan was made for"); }
-
-void length_out_of_range(Index length, Index steps) {
-  fail("a sequence of {} steps is given the length {}", steps, length);
 }
 
 void encode_copy(const Task& task, Encoder& encoder) {
@@ -74,6 +65,12 @@ void encode_copy(const Task& task, Encoder& encoder) {
   encoder.step(RingCopyParams{copy, side, ring.turn, turning.offset, ring.size,
                               may_wrap ? static_cast<int>(along - loops.begin()) : -1});
 }
+
+}  // namespace
+
+void index_out_of_range(Index index, Index length) { fail_on_index(index, length); }
+void length_out_of_range(Index length, Index steps) { fail_on_sequence_length(length, steps); }
+void lacks_dots() { fail("this processor lacks the instructions that the plan was made for"); }
 
 void Steps::encode(Schedule& schedule) {
   Placement placement = place_buffers(schedule, strand_region());

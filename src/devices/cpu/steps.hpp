@@ -1,4 +1,4 @@
-// A finished CPU plan, and the encoder that writes it.
+// A finished CPU plan.
 #pragma once
 
 #include <legato/plan_info.hpp>
@@ -24,6 +24,7 @@ class Steps final : public Plan {
   std::optional<file::Section> save(const std::map<const std::byte*, Tensor>& blocks, file::Heap& heap) const;
   /// For a plan that has its regions, outputs and states. Throws unless every step stays inside its memory.
   void restore(const file::Section& section, std::span<const Index> input_bytes);
+
   void run(std::span<std::byte* const> bases, Conditions conditions) const override;
   std::vector<std::string> real_time_obstacles() const override;
 
@@ -68,7 +69,6 @@ class Steps final : public Plan {
   std::shared_ptr<const file::Image> file_;  // Holds the constants of a plan that was restored.
 };
 
-void encode_copy(const Task& task, Encoder& encoder);
 void encode_chain(const Task& task, Encoder& encoder);
 /// How a chain reads elements that it takes as f32 though they are not.
 std::optional<PointwiseParams::Access> converting_access(DType dtype);

@@ -1,6 +1,7 @@
 #include "devices/cuda/steps.hpp"
 
 #include "devices/cuda/staging.hpp"
+#include "devices/failures.hpp"
 #include "plan/memory.hpp"
 
 namespace legato::cuda {
@@ -152,14 +153,17 @@ class Steps::Run {
 
   /// Steps after the first that failed have run on nonsense.
   void throw_any_failure() const {
-    const auto& [step, kind, value, limit] = header().failure;
+    const Failure& failure = header().failure;
+    const int step = failure.step;
     if (const auto& on_host = prepared_.host_failure; on_host && (step < 0 || std::cmp_less(on_host->first, step)))
       std::rethrow_exception(on_host->second);
     if (step < 0) return;
-    const std::string_view node = plan_.nodes.at(step);
-    if (kind == Failure::index) fail("{}: index {} is outside an axis of length {}", node, value, limit);
-    if (kind == Failure::length) fail("{}: a sequence of {} steps is given the length {}", node, limit, value);
-    fail("{}: an integer is divided by zero", node);
+    within([&] { return plan_.nodes.at(step); },
+           [&] {
+             if (failure.kind == Failure::index) fail_on_index(failure.value, failure.limit);
+             if (failure.kind == Failure::length) fail_on_sequence_length(failure.value, failure.limit);
+             fail("an integer is divided by zero");
+           });
   }
 
   const Steps& plan_;
