@@ -52,14 +52,15 @@ class Steps::Run {
   CallHeader* remote_header() const { return reinterpret_cast<CallHeader*>(desk_.arena.bytes.get()); }
   std::byte* scratch() const { return desk_.arena.bytes.get() + start_; }
 
-  /// Where in the pinned memory a step on the host has each operand, and where they end.
-  std::pair<std::map<const ReferenceParams::Operand*, Index>, Index> lay_out(const ReferenceParams& params) const {
-    std::map<const ReferenceParams::Operand*, Index> offsets;
+  /// Places the operands of a step on the host in the pinned memory, and returns where they end.
+  Index lay_out(std::size_t step) {
+    const auto& params = plan_.list.params_of<ReferenceParams>(step);
+    auto& offsets = prepared_.host_steps[step].offsets;
     Index end = start_;
     for (const auto operands : {params.inputs, params.outputs})
       for (const ReferenceParams::Operand& operand : plan_.list[operands])
         offsets[&operand] = std::exchange(end, end + round_up(size_of(operand), kAlignment));
-    return {offsets, end};
+    return end;
   }
   Index size_of(const ReferenceParams::Operand& operand) const {
     return bytes_of(operand.dtype, plan_.list[operand.shape]);
@@ -67,19 +68,18 @@ class Steps::Run {
 
   void prepare() {
     const StepList& list = plan_.list;
+    prepared_ = {};
     Index pinned_bytes = start_;
     for (std::size_t step = 0; step < list.steps.size(); ++step)
-      if (list.steps[step].kernel == ReferenceParams::id)
-        pinned_bytes = std::max(pinned_bytes, lay_out(list.params_of<ReferenceParams>(step)).second);
+      if (list.steps[step].kernel == ReferenceParams::id) pinned_bytes = std::max(pinned_bytes, lay_out(step));
     const Index arena_bytes = start_ + plan_.arena_bytes;
     if (arena_bytes > desk_.arena.size || pinned_bytes > desk_.pinned.size) ++desk_.moves;
     plan_.context_.grow(desk_.arena, arena_bytes, false);
     plan_.context_.grow(desk_.pinned, pinned_bytes, true);
 
-    prepared_ = {};
     for (std::size_t step = 0; step < list.steps.size(); ++step) {
       const std::uint8_t id = list.steps[step].kernel;
-      if (id == ReferenceParams::id) prepared_.host_calls[step] = host_call(step);
+      if (id == ReferenceParams::id) prepared_.host_steps.at(step).call = host_call(step);
       else if (KernelId{id} == Gemm::id) prepare_library_call<Gemm>(step);
       else if (KernelId{id} == Convolution::id) prepare_library_call<Convolution>(step);
     }
@@ -111,7 +111,7 @@ class Steps::Run {
   std::function<void()> host_call(std::size_t step) const {
     const auto& params = plan_.list.params_of<ReferenceParams>(step);
     return [&plan = plan_, &params, step, &failure = prepared_.host_failure, &call = header(),
-            offsets = lay_out(params).first] {
+            &offsets = prepared_.host_steps.at(step).offsets] {
       const auto place = [&](const auto& operand) {
         return reinterpret_cast<std::byte*>(&call) + offsets.at(&operand);
       };
@@ -141,11 +141,11 @@ class Steps::Run {
 
   void enqueue_on_host(std::size_t step) const {
     const auto& params = plan_.list.params_of<ReferenceParams>(step);
-    const auto offsets = lay_out(params).first;
-    const auto pinned = [&](const auto& operand) { return desk_.pinned.bytes.get() + offsets.at(&operand); };
+    const HostStep& own = prepared_.host_steps.at(step);
+    const auto pinned = [&](const auto& operand) { return desk_.pinned.bytes.get() + own.offsets.at(&operand); };
     for (const auto& input : plan_.list[params.inputs])
       queue_.copy(pinned(input), resolve(input.address, scratch()), size_of(input));
-    queue_.call_host(prepared_.host_calls.at(step));
+    queue_.call_host(own.call);
     for (const auto& output : plan_.list[params.outputs])
       queue_.copy(resolve(output.address, scratch()), pinned(output), size_of(output));
     queue_.copy(&remote_header()->has_host_failed, &header().has_host_failed, sizeof(int));

@@ -24,11 +24,15 @@ class Steps final : public Plan {
 
  private:
   class Run;
+  struct HostStep {
+    std::map<const ReferenceParams::Operand*, Index> offsets;  ///< In the pinned memory.
+    std::function<void()> call;
+  };
   /// What a desk's queue has made of the steps.
   struct Prepared {
     int moves = -1;  ///< The desk's, at the time.
     std::map<std::size_t, Queue::Enqueue> library_calls;
-    std::map<std::size_t, std::function<void()>> host_calls;
+    std::map<std::size_t, HostStep> host_steps;
     std::optional<std::pair<std::size_t, std::exception_ptr>> host_failure;
     Queue::Enqueue graph;
   };
