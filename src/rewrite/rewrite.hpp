@@ -27,7 +27,7 @@ class Rebuild : public Builder {
   std::unordered_map<const Value*, Value*> replacements_;
 };
 
-/// Applies the rules until none matches.
+/// Applies the rules until none matches, or for a bounded number of sweeps.
 void rewrite(Graph& graph, std::span<const Rule> rules);
 
 /// Rules that help on every device, to be applied in this order.

@@ -9,7 +9,7 @@ View as_image(const View& view, int channels) {
 }
 
 View Binder::image(int channels) {
-  const bool is_usable = as_view(0) && view(0).is_contiguous_along(channels) && schedule_.buffer(view(0)).has_slack();
+  const bool is_usable = as_view(0) && has_slack(view(0), channels);
   return as_image(is_usable ? view(0) : view_in_order(0, channels_last(source(0)->rank(), channels)), channels);
 }
 

@@ -135,10 +135,7 @@ void Binder::add_product(Product product, const View& result, std::vector<View> 
 std::optional<View> Binder::addend_of(const Prepared& prepared, const Axes& order) {
   if (prepared.addend == nullptr) return {};
   Mosaic& addend = values_[prepared.addend->id];
-  if (addend.is_whole()) {
-    const View& whole = addend.pieces[0].view;
-    if (whole.is_contiguous_along(order.back()) && schedule_.buffer(whole).has_slack()) return whole;
-  }
+  if (addend.is_whole() && has_slack(addend.pieces[0].view, order.back())) return addend.pieces[0].view;
   View copy = schedule_.materialize(addend, prepared.addend->dtype(), order);
   addend = copy;
   return copy;

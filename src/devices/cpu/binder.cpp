@@ -17,7 +17,7 @@ bool Binder::bind_kernel(const Op& op) {
 }
 
 View Binder::with_slack(std::size_t i, int axis) {
-  if (as_view(i) && view(i).is_contiguous_along(axis) && schedule_.buffer(view(i)).has_slack()) return view(i);
+  if (as_view(i) && has_slack(view(i), axis)) return view(i);
   return view_in_order(i, with_innermost(input(i).order(), axis, axis + 1));
 }
 

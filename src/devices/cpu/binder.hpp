@@ -40,7 +40,11 @@ class Binder final : public ViewBinder {
 
   void bind_in_bands(const Chain& chain);
   void bind_band(const Chain& chain, const Box& band, const std::map<const Value*, Mosaic>& outside);
-  /// A view that is contiguous along an axis, and that kernels may read a little past.
+  /// Whether a view is contiguous along an axis, and kernels may read a little past it.
+  bool has_slack(const View& view, int axis) const {
+    return view.is_contiguous_along(axis) && schedule_.buffer(view).has_slack();
+  }
+  /// An input as such a view.
   View with_slack(std::size_t i, int axis);
   bool bind_pointwise(std::optional<Opcode> opcode);
   View compute(Opcode opcode, std::vector<View> operands, DType dtype);

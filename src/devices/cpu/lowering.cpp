@@ -30,15 +30,14 @@ bool has_kernel(const op::Recurrent& layer, const Node& node) {
          std::ranges::all_of(extras.tensor().as<float>(), [](float peephole) { return peephole == 0; });
 }
 
-/// Whether a ReLU made a product's input, and zeros times its weights are zero.
-bool may_skip_zeros(const Node& node, std::span<const float> weights) {
+/// Whether a ReLU made a product's input, and it has enough weights to gain from that.
+bool may_skip_zeros(const Node& node, Index weights) {
   constexpr Index kFewestWeights = 4096;
   const Value* x = node.inputs[0];
   while (moves(x->node->op, 0) || x->made_by<op::Pad>() || x->made_by<op::Pool>()) x = x->input(0);
   if (const auto capped = match_constant(x, Binary::min)) x = capped->variable;
   const auto floor = match_constant(x, Binary::max);
-  if (!floor || single_value(*floor->constant) != 0) return false;
-  return std::ssize(weights) >= kFewestWeights;
+  return floor && single_value(*floor->constant) == 0 && weights >= kFewestWeights;
 }
 
 /// Whether one stream gives a product many rows. An open size is long, except in a model that goes step by step.
@@ -127,7 +126,7 @@ Packing pack_product(const Machine& machine, Index weight_bytes, const Node& nod
   const Index size = tensor.size();
   const bool is_finite = are_finite(tensor.as<float>());
   if (is_finite && has_many_rows) ready.winograd = choose_winograd_form(machine, node, weight_bytes);
-  ready.skips_zeros = is_finite && !ready.winograd && !is_depthwise(node) && may_skip_zeros(node, tensor.as<float>());
+  ready.skips_zeros = is_finite && !ready.winograd && !is_depthwise(node) && may_skip_zeros(node, size);
   if (ready.winograd) tensor = ready.winograd->transformed(tensor);
   const View matrices = matrices_of(node, tensor.shape(), ready);
   if (is_finite) ready.arithmetic = arithmetic_for(machine, node, ready, matrices.extents, has_many_rows);

@@ -124,7 +124,8 @@ class Bounds {
 
   /// Returns the elements of its frames. Its turn is always a whole number of those.
   Index frame_of_ring(const Address& turn, Index size) const {
-    return ring_with(turn, size).strides[ring_with(turn, size).ring.value()];
+    const StateLayout::Slot& slot = ring_with(turn, size);
+    return slot.strides[slot.ring.value()];
   }
 
   const StateLayout::Slot& ring_with(const Address& turn, Index size) const {
@@ -281,7 +282,7 @@ class Bounds {
   }
 
   void check(const DotsParams& p) const {
-    expect(takes_dots(p.arithmetic) && p.arithmetic <= Arithmetic::bf16);
+    expect(takes_dots(p.arithmetic));
     need_temporary(p.temporary_floats(check(p, p.arithmetic)));
   }
 
