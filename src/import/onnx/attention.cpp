@@ -6,7 +6,7 @@ namespace {
 
 /// The scores in the type that `softmax_precision` asks for, unless theirs is at least as precise.
 Value* with_softmax_precision(Call& n, Value* scores) {
-  return dtype_from_code(n.integer("softmax_precision", 1)) == DType::f64 ? n.cast(scores, DType::f64) : scores;
+  return n.dtype("softmax_precision", DType::f32) == DType::f64 ? n.cast(scores, DType::f64) : scores;
 }
 
 void add_mask(Call& n, Attention& attention, Value* mask) {
@@ -63,8 +63,7 @@ Values attention(Call& n) {
 
 Value* flex_attention(Call& n) {
   Attention attention(n, n[0], n[1], n[2], n.find<float>("scale"));
-  const auto precision = n.find<Index>("softmax_precision");
-  const DType dtype = precision ? dtype_from_code(*precision) : attention.scores->dtype();
+  const DType dtype = n.dtype("softmax_precision", attention.scores->dtype());
   const auto modify = [&](std::string_view attribute) {
     if (!n.find<std::shared_ptr<const GraphProto>>(attribute)) return;
     const Values modified = n.run(attribute, attention.scores).tensors();

@@ -8,12 +8,6 @@
 namespace legato::onnx {
 namespace {
 
-std::string_view trimmed(std::string_view text) {
-  constexpr std::string_view kSpace = " \t\r\n";
-  text.remove_prefix(std::min(text.find_first_not_of(kSpace), text.size()));
-  return text.substr(0, text.find_last_not_of(kSpace) + 1);
-}
-
 template <class T>
 T number(std::string_view name, std::string_view text, std::string_view kind) {
   text = trimmed(text);
@@ -30,6 +24,12 @@ void parse_list(std::string_view name, std::string_view text, std::vector<T>& va
 }
 
 }  // namespace
+
+std::string_view trimmed(std::string_view text) {
+  constexpr std::string_view kSpace = " \t\r\n";
+  text.remove_prefix(std::min(text.find_first_not_of(kSpace), text.size()));
+  return text.substr(0, text.find_last_not_of(kSpace) + 1);
+}
 
 std::string lower_case(std::string_view text) {
   std::string lower(text);

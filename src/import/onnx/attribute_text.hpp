@@ -14,6 +14,7 @@ void parse_attribute(std::string_view name, std::string_view text, Extents& valu
 void parse_attribute(std::string_view name, std::string_view text, std::vector<float>& values);
 void parse_attribute(std::string_view name, std::string_view text, std::vector<std::string>& values);
 
+std::string_view trimmed(std::string_view text);
 std::string lower_case(std::string_view text);
 
 }  // namespace legato::onnx

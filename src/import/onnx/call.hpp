@@ -120,6 +120,8 @@ class Call : public Builder {
   std::set<std::string_view> consumed_;
 };
 
+inline Value* optional_input(const Call& n, std::size_t input) { return n.has(input) ? n[input] : nullptr; }
+
 using Translation = std::function<Results(Call&)>;
 using Table = std::map<std::string_view, Translation>;
 

@@ -6,7 +6,7 @@
 namespace legato::onnx {
 namespace {
 
-/// A loop that carries a sequence has to be.
+/// A loop that carries a sequence has to be unrolled.
 constexpr Index kMaxUnrolledWithSequence = 1 << 16;
 
 /// Opens the axes in which two types differ, or that only the inner graph can size. Returns whether it changed any.

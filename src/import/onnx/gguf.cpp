@@ -149,8 +149,7 @@ Value* dequantize_packed(Call& n) {
   require(n[0]->dtype() == DType::u8 && may_equal(product(n[0]->shape()), blocks * format->bytes),
           "{} is not the {} bytes of the shape {}", n[0]->type, blocks * format->bytes, shape);
   Fields fields(n, n.reshape(n[0], {blocks, format->bytes}));
-  return n.cast(n.reshape(format->decode(fields), {shape.begin(), shape.end()}),
-                dtype_from_code(n.integer("output_dtype", 1)));
+  return n.cast(n.reshape(format->decode(fields), {shape.begin(), shape.end()}), n.dtype("output_dtype", DType::f32));
 }
 
 }  // namespace

@@ -55,7 +55,7 @@ Value* digits_in_a_row(Builder& b, Value* numbers, Index radix, Index count, con
 Value* pack(Call& n) {
   const Coding coding(n);
   const int axis = n.axis(-1, n[0]->rank());
-  const DType dtype = dtype_from_code(n.integer("output_type", 2));
+  const DType dtype = n.dtype("output_type", DType::u8);
   Value* groups = numbers_from(n, n.move_axis(n[0], axis, -1), coding.radix, coding.group);
   Value* bits = join_last_axes(n, digits_of(n, groups, 2, coding.group_bits));
   return n.move_axis(n.cast(numbers_from(n, bits, 2, word_bits(dtype)), dtype), -1, axis);

@@ -4,8 +4,6 @@
 namespace legato::onnx {
 namespace {
 
-Value* optional_input(Call& n, std::size_t input) { return n.has(input) ? n[input] : nullptr; }
-
 /// The input `first`, whose scale and zero point follow it.
 Value* real(Call& n, std::size_t first) {
   return n.as_onnx("DequantizeLinear", {n[first], n[first + 1], optional_input(n, first + 2)})[0];

@@ -42,7 +42,7 @@ std::vector<Activation> activations(Call& n) {
   auto next_beta = parameters(n, "activation_beta");
   std::vector<Activation> result;
   for (std::string name : n.find<std::vector<std::string>>("activations").value_or(std::vector<std::string>())) {
-    std::ranges::transform(name, name.begin(), [](unsigned char c) { return std::tolower(c); });
+    name = lower_case(name);
     const auto* known = std::ranges::find(kActivations, name, &Known::name);
     require(known != kActivations.end(), "the activation '{}' is not supported", name);
     result.push_back({known->kind, next_alpha(known->alpha), next_beta(known->beta)});

@@ -7,6 +7,7 @@ namespace legato::openvino {
 
 using onnx::Attributes;
 using onnx::Call;
+using onnx::optional_input;
 using onnx::Results;
 using onnx::Table;
 

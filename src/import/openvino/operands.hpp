@@ -11,7 +11,6 @@ constexpr double kInfinity = std::numeric_limits<double>::infinity();
 inline Value* via(Call& n, std::string_view type, const Values& inputs, const Attributes& attributes = {}) {
   return n.as_onnx(type, inputs, attributes).front();
 }
-inline Value* optional_input(Call& n, std::size_t input) { return n.has(input) ? n[input] : nullptr; }
 /// A flag, in the form that an ONNX operator takes.
 inline Index passed_flag(Call& n, std::string_view attribute, bool absent = false) {
   return n.flag(attribute, absent) ? 1 : 0;

@@ -88,8 +88,6 @@ Values without_direction(Builder& b, Values states) {
   return states;
 }
 
-Value* if_given(const Call& n, std::size_t input) { return n.has(input) ? n[input] : nullptr; }
-
 /// (x, states..., W, R, B, peepholes)
 Values one_step(Call& n, Cell cell) {
   const std::size_t first = 1 + state_count(cell);
@@ -107,11 +105,11 @@ Values one_step(Call& n, Cell cell) {
 Values sequence(Call& n, Cell cell) {
   const std::size_t first = 1 + state_count(cell);
   Operands in{.x = n[0],
-              .lengths = if_given(n, first),
+              .lengths = optional_input(n, first),
               .input_weights = n[first + 1],
               .weights = n[first + 2],
-              .bias = if_given(n, first + 3),
-              .peepholes = cell == Recurrent::lstm ? if_given(n, first + 4) : nullptr};
+              .bias = optional_input(n, first + 3),
+              .peepholes = cell == Recurrent::lstm ? optional_input(n, first + 4) : nullptr};
   for (std::size_t i = 1; i < first; ++i) in.states.push_back(n[i]);
   Values results = recur(n, cell, in, n.text("direction", "forward"));
   results[0] = n.transpose(results[0], {0, 2, 1, 3});

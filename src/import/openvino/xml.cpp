@@ -28,12 +28,6 @@ pugi::xml_document parse_xml(std::span<const std::byte> bytes) {
   return document;
 }
 
-std::string_view trimmed(std::string_view text) {
-  constexpr std::string_view kSpace = " \t\r\n";
-  text.remove_prefix(std::min(text.find_first_not_of(kSpace), text.size()));
-  return text.substr(0, text.find_last_not_of(kSpace) + 1);
-}
-
 std::vector<std::string> name_list(Element element, const char* attribute) {
   std::vector<std::string> names(1);
   for (const char c : std::string_view(element.attribute(attribute).value())) {

@@ -10,11 +10,10 @@
 namespace legato::openvino {
 
 using Element = pugi::xml_node;
+using onnx::trimmed;
 
 /// The names of all its elements and attributes come out in lower case.
 pugi::xml_document parse_xml(std::span<const std::byte> bytes);
-
-std::string_view trimmed(std::string_view text);
 
 /// Throws if it is there, but is no `T`. Strings come out in lower case.
 template <class T>
