@@ -3,7 +3,7 @@
 import os
 import sys
 
-# Both peers report usage from the moment that they are imported, so this must come before any module here.
+# ONNX Runtime and OpenVINO report usage as soon as they are imported, so this must come before any module here.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]  # None makes its import fail
 

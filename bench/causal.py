@@ -72,8 +72,7 @@ def _measure(entry: Entry, arguments: argparse.Namespace, scratch: Path) -> Resu
         contenders["legato", "time_axis"] = _streamed(command.job_of(entry, arguments, scratch), entry.causal.chunk)
     if entry.causal.twin:
         twin = command.job_of(MODELS[entry.causal.twin], arguments, scratch)
-        for (engine, way), contender in one_stream_contenders(twin, arguments.engines).items():
-            contenders[TWIN if engine == "legato" else engine, way] = contender
+        contenders |= one_stream_contenders(twin, arguments.engines, title=TWIN)
     else:
         window = entry.resized({"time": entry.causal.history + entry.causal.chunk})
         peers = [engine for engine in arguments.engines if engine in engines.PEERS]

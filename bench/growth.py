@@ -31,9 +31,7 @@ def _larger(entry: Entry) -> Entry:
 
 def _measure(entry: Entry, arguments: argparse.Namespace, scratch: Path) -> Result:
     usual, larger = (command.job_of(sized, arguments, scratch, checked_calls=1) for sized in (entry, _larger(entry)))
-    contenders = one_stream_contenders(usual, ["legato"])
-    for (_, way), contender in one_stream_contenders(larger, ["legato"]).items():
-        contenders[LARGER, way] = contender
+    contenders = one_stream_contenders(usual, ["legato"]) | one_stream_contenders(larger, ["legato"], title=LARGER)
     result = measure_in_bursts(entry, contenders, arguments.seconds)
     if (time := result.ratio(LARGER, "legato")) is None:
         return result

@@ -22,8 +22,7 @@ def _measure(entry: Entry, arguments: argparse.Namespace, scratch: Path) -> Resu
     except Exception:  # its converter raises types of its own
         return Result(entry.name, entry.kind, {}, {"openvino": "it cannot convert the model"})
     contenders = one_stream_contenders(job, ["legato"])
-    for (_, way), contender in one_stream_contenders(replace(job, path=converted), ["legato"]).items():
-        contenders[FROM_IR, way] = contender
+    contenders |= one_stream_contenders(replace(job, path=converted), ["legato"], title=FROM_IR)
     return measure_in_bursts(entry, contenders, arguments.seconds)
 
 

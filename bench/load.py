@@ -3,30 +3,24 @@
 import argparse
 import statistics
 import time
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
 from bench import command, engines
-from bench.catalog import Arrays, Entry
+from bench.catalog import Entry
 from bench.check import CRASHED, Trial, check, in_child
 from bench.job import Job
 from bench.measure import Result, Timing
 from bench.oracle import Step
 from bench.report import SPEEDUP, time_column
 from bench.selection import parse_with_models
+from bench.timing import seconds_of
 
 LOADS = 5
 
 
 def _loaded(way: engines.LoadWay, job: Job) -> Step:
     return way(job)()
-
-
-def _seconds(step: Callable[[Arrays], object], feeds: Arrays) -> float:
-    start = time.perf_counter()
-    step(feeds)
-    return time.perf_counter() - start
 
 
 def _load_times(way: engines.LoadWay, job: Job, count: int) -> list[float]:
@@ -36,7 +30,7 @@ def _load_times(way: engines.LoadWay, job: Job, count: int) -> list[float]:
         step = load()
         step(feeds)
         first = time.perf_counter() - start
-        times.append(first - min(_seconds(step, feeds) for _ in range(3)))
+        times.append(first - min(seconds_of(step, feeds) for _ in range(3)))
         del step
     return times
 

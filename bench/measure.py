@@ -68,13 +68,14 @@ class Result:
         return self.ratio(self.fastest_peer, "legato")
 
 
-def one_stream_contenders(job: Job, engine_names: Sequence[str], parts: int = 1) -> Contenders:
+def one_stream_contenders(job: Job, engine_names: Sequence[str], parts: int = 1, title: str = "legato") -> Contenders:
+    """Legato's go by `title`, so that it can enter more than once."""
     entry, contenders = job.entry, {}
     for engine in engine_names:
         checked = engines.ways(engine, entry, generate_with_logits)
         for label, way in engines.ways(engine, entry, generate).items():
             trial = Trial(partial(checked[label], job), job.calls, job.expected, entry.kind)
-            contenders[engine, label] = Contender(
+            contenders[title if engine == "legato" else engine, label] = Contender(
                 trial, partial(way, job), job.calls, GENERATED_TOKENS if entry.kind == "decoder" else parts
             )
     return contenders

@@ -41,7 +41,7 @@ def _measure(entry: Entry, arguments: argparse.Namespace, scratch: Path) -> Resu
         INT16_TOLERANCE if is_held else math.inf,
     )
     contenders |= one_stream_contenders(job, [name for name in arguments.engines if name not in alike])
-    contenders |= {(OWN_F32, way): own for (_, way), own in one_stream_contenders(job, ["legato"]).items()}
+    contenders |= one_stream_contenders(job, ["legato"], title=OWN_F32)
     return measure_in_bursts(entry, contenders, arguments.seconds)
 
 

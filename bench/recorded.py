@@ -9,7 +9,7 @@ from bench.catalog import Entry
 from bench.check import Trial
 from bench.engines.legato import run_chunks
 from bench.job import Job
-from bench.measure import Contender, Contenders, Result, measure_in_bursts, one_stream_contenders
+from bench.measure import Contender, Result, measure_in_bursts, one_stream_contenders
 from bench.oracle import stacked
 from bench.report import RATIO, SPEEDUP, Column, time_column
 from bench.selection import parse_with_models
@@ -27,9 +27,7 @@ def _many_chunks_a_call(job: Job, chunks: int) -> Contender:
 def _measure(entry: Entry, arguments: argparse.Namespace, scratch: Path) -> Result:
     chunks = arguments.chunks
     job = command.job_of(entry, arguments, scratch, CHECKED_CALLS * chunks)
-    contenders: Contenders = {}
-    for (engine, way), contender in one_stream_contenders(job, arguments.engines).items():
-        contenders[ONE_BY_ONE if engine == "legato" else engine, way] = contender
+    contenders = one_stream_contenders(job, arguments.engines, title=ONE_BY_ONE)
     if "legato" in arguments.engines:
         contenders["legato", "run_chunks"] = _many_chunks_a_call(job, chunks)
     if entry.axes_named("time"):

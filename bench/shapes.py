@@ -4,15 +4,15 @@ import argparse
 import resource
 import statistics
 import sys
-import time
 from pathlib import Path
 
 import legato
 import numpy as np
 
-from bench.catalog import MODELS, Arrays, Entry, ModelUnavailableError
+from bench.catalog import MODELS, Entry, ModelUnavailableError
 from bench.report import cpu_name
 from bench.selection import add_folder_option
+from bench.timing import seconds_of
 
 # The least and the greatest size of each open axis.
 SIZE_RANGES = {
@@ -27,12 +27,6 @@ def _resident_mebibytes() -> float:
     return pages * resource.getpagesize() / 2**20
 
 
-def _seconds(program: legato.Program, feeds: Arrays) -> float:
-    start = time.perf_counter()
-    program.run(feeds)
-    return time.perf_counter() - start
-
-
 def _measure(entry: Entry, path: Path, calls: int, threads: int) -> None:
     program = legato.compile(path, threads=threads)
     ranges = SIZE_RANGES[entry.name]
@@ -45,9 +39,9 @@ def _measure(entry: Entry, path: Path, calls: int, threads: int) -> None:
     for call in range(1, calls + 1):
         sizes = {axis: int(rng.integers(low, high, endpoint=True)) for axis, (low, high) in ranges.items()}
         feeds = entry.resized(sizes).feeds(rng)
-        first = _seconds(program, feeds)
+        first = seconds_of(program.run, feeds)
         if (shape := tuple(sizes.values())) not in first_over_repeat:
-            first_over_repeat[shape] = first / _seconds(program, feeds)
+            first_over_repeat[shape] = first / seconds_of(program.run, feeds)
         if call in readings:
             print(f"| {call:5} | {_resident_mebibytes():12.1f} |", flush=True)
 

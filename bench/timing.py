@@ -4,7 +4,7 @@ import gc
 import itertools
 import math
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import TypeVar
 
@@ -32,6 +32,12 @@ class Runner:
 class Reading:
     microseconds: float  # per part
     latencies: dict[str, float] = field(default_factory=dict)  # in microseconds, by percentile
+
+
+def seconds_of(step: Callable[[Arrays], object], feeds: Arrays) -> float:
+    start = time.perf_counter()
+    step(feeds)
+    return time.perf_counter() - start
 
 
 def _seconds_per_call(runner: Runner, count: int) -> float:
