@@ -27,7 +27,7 @@ def _measure(entry: Entry, arguments: argparse.Namespace, scratch: Path) -> Resu
 
 
 def main() -> None:
-    arguments, entries = parse_with_models(command.new_parser("bench.ir", __doc__), SMALL_KINDS)
+    arguments, entries = parse_with_models(command.new_parser("bench.ir", __doc__, with_peers=False), SMALL_KINDS)
     arguments.engines = ["legato", "openvino"]
     ratio = Column("IR over ONNX", lambda result: result.ratio(FROM_IR, "legato"), RATIO)
     command.run(

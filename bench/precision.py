@@ -23,7 +23,8 @@ INT16_TOLERANCE = 2e-3
 
 def _narrowed(job: Job, mode: str, scratch: Path) -> Job:
     if mode == "int8-file":
-        return replace(prepare(job.entry, int8_file(job.entry, job.path), job.threads, scratch), expected=job.expected)
+        quantized = prepare(job.entry, int8_file(job.entry, job.path), job.threads, scratch)
+        return replace(quantized, expected=job.expected, algorithms=job.algorithms)
     return replace(job, weights="f16") if mode == "f16" else replace(job, precision=mode)
 
 
