@@ -363,3 +363,16 @@ def test_deeply_nested_elements_are_harmless():
     ir = small()
     xml = ir.xml().replace("</net>", "<a>" * 200_000 + "</a>" * 200_000 + "</net>")
     assert_same(legato.compile(legato.load(xml, ir.weights)).run([X]), [Y])
+
+
+@pytest.mark.parametrize(
+    ("version", "kind", "data"),
+    [(11, "Memory", {"variable_id": "v"}), (7, "Assign", {"id": "v"}), (7, "Eltwise", {"coeff": "2"})],
+)
+def test_a_layer_that_lacks_what_its_kind_needs(version, kind, data):
+    ir = Ir(version)
+    y = ir.layer(kind, ir.input("x", 2, 3), name="odd", **data)
+    if version >= 10:
+        ir.result(y)
+    with pytest.raises(legato.Error, match=f"odd|{kind}"):
+        ir.run(x=X)

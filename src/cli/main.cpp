@@ -220,7 +220,7 @@ void add_check(CLI::App& app, CheckArguments& arguments) {
   CLI::App& verb = *app.add_subcommand("check", "Compare a device's results with the reference");
   add_model(verb, arguments.model, "auto");
   add_input_files(verb, arguments.inputs);
-  verb.add_option("--steps", arguments.steps, "Consecutive calls (default: 1000 with states, else 1)")
+  verb.add_option("--steps", arguments.steps, "Consecutive calls (default: 1000 with states or a time axis, else 1)")
       ->type_name("N")
       ->check(between(1, 1 << 30));
   verb.add_option("--tolerance", arguments.tolerance, "The largest relative L2 error that passes (default: 1e-4)")

@@ -4,7 +4,7 @@
 
 #include "devices/cpu/denormals.hpp"
 #include "devices/cpu/fetch_plan.hpp"
-#include "devices/failures.hpp"
+#include "graph/ops/failures.hpp"
 #include "plan/memory.hpp"
 #include "plan/placement.hpp"
 #include "runtime/profile.hpp"

@@ -1,7 +1,7 @@
 #include "devices/cuda/steps.hpp"
 
 #include "devices/cuda/staging.hpp"
-#include "devices/failures.hpp"
+#include "graph/ops/failures.hpp"
 #include "plan/memory.hpp"
 
 namespace legato::cuda {

@@ -2,6 +2,7 @@
 
 #include "graph/elements.hpp"
 #include "graph/ops/arithmetic.hpp"
+#include "graph/ops/failures.hpp"
 
 namespace legato::op {
 namespace {
@@ -72,7 +73,7 @@ Tensor Pad::evaluate(Tensors inputs, const Extents& shape) const {
 }
 
 Index checked_position(Index index, Index length) {
-  require(index >= -length && index < length, "index {} is outside an axis of length {}", index, length);
+  if (index < -length || index >= length) fail_on_index(index, length);
   return index < 0 ? index + length : index;
 }
 

@@ -4,6 +4,7 @@
 
 #include "graph/elements.hpp"
 #include "graph/ops/arithmetic.hpp"
+#include "graph/ops/failures.hpp"
 
 namespace legato::op {
 namespace {
@@ -103,8 +104,7 @@ std::vector<Tensor> Recurrent::evaluate(Tensors inputs, const Extents& shape) co
   const Index size = shape.back();
   for (Index b = 0; b < sequences.outer; ++b) {
     const Index length = has_lengths ? lengths[b] : sequences.length;
-    require(length >= 0 && length <= sequences.length, "a sequence of {} steps is given the length {}",
-            sequences.length, length);
+    if (length < 0 || length > sequences.length) fail_on_sequence_length(length, sequences.length);
     for (Index d = 0; d < count; ++d) {
       const CellRun run{*this,
                         directions[d],

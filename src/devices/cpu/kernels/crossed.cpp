@@ -8,7 +8,6 @@ namespace legato::cpu::HWY_NAMESPACE {
 namespace {
 
 using Layout = CrossedParams::Layout;
-constexpr hn::RebindToSigned<D> di;
 
 /// In each pass of a tile. They cover the next panel if this one has four tiles.
 constexpr int kFetches = (3 * kPanelWidth + 63) / 64;

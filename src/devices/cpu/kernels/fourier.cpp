@@ -33,7 +33,6 @@ HWY_INLINE void butterflies(Planes x, const float* twiddles, Index half, const T
 
 /// Sums and differences take turns in runs of `run`, which is less than a vector.
 HWY_INLINE void pass_within_vectors(Planes x, float* y, const float* twiddles, Index half, int run) {
-  constexpr hn::RebindToSigned<D> di;
   const auto lane = hn::Iota(di, 0);
   const auto starts = hn::IndicesFromVec(d, hn::And(lane, hn::Set(di, -run)));
   const auto within = hn::Or(hn::And(hn::ShiftRight<1>(lane), hn::Set(di, -run)), hn::And(lane, hn::Set(di, run - 1)));

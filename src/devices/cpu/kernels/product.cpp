@@ -5,7 +5,6 @@ namespace legato::cpu::HWY_NAMESPACE {
 namespace {
 
 using Mode = ProductParams::Mode;
-constexpr hn::RebindToSigned<D> di;
 
 /// Sums that it takes to hide the latency of a multiply-add.
 constexpr int kBusySums = 8;

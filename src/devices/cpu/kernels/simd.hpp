@@ -48,7 +48,6 @@ void copy_block(const float* from, float* to, Loop<2> rows, Loop<2> columns);
 /// A whole vector. Code that takes this or `Part` is written once for a loop's body and its tail.
 struct Whole {
   HWY_INLINE static V load(const float* from) { return hn::LoadU(d, from); }
-  HWY_INLINE static V load_or(V, const float* from) { return load(from); }
   HWY_INLINE static V keep_or(V, V value) { return value; }
   HWY_INLINE static void store(V value, float* to) { hn::StoreU(value, d, to); }
 };
@@ -58,7 +57,6 @@ struct Part {
   Index lanes;
 
   HWY_INLINE V load(const float* from) const { return hn::LoadN(d, from, lanes); }
-  HWY_INLINE V load_or(V other, const float* from) const { return hn::LoadNOr(other, d, from, lanes); }
   HWY_INLINE V keep_or(V other, V value) const { return hn::IfThenElse(hn::FirstN(d, lanes), value, other); }
   HWY_INLINE void store(V value, float* to) const { hn::StoreN(value, d, to, lanes); }
 };

@@ -6,8 +6,6 @@ HWY_BEFORE_NAMESPACE();
 namespace legato::cpu::HWY_NAMESPACE {
 namespace {
 
-constexpr hn::RebindToSigned<D> di;
-
 /// One direction of one sequence.
 struct Track {
   const float* x;

@@ -1,13 +1,12 @@
-// For kernels that find a bad value in a tensor. They say what the reference says.
+// Bad values in tensors, which the reference and every device's kernels report alike.
 #pragma once
 
-#include "graph/ops/movement.hpp"
+#include "graph/error.hpp"
 
 namespace legato {
 
 [[noreturn]] inline void fail_on_index(Index index, Index length) {
-  op::checked_position(index, length);
-  fail("internal error: a kernel refused the index {}", index);
+  fail("index {} is outside an axis of length {}", index, length);
 }
 
 [[noreturn]] inline void fail_on_sequence_length(Index length, Index steps) {
