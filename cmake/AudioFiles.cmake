@@ -31,7 +31,7 @@ legato_fetch(flac 1.4.2 APT_SOURCE flac
   URL https://downloads.xiph.org/releases/flac/flac-1.4.2.tar.xz
   SHA256 e322d58a1f48d23d9dd38f432672865f6f79e73a6f9cc5a5f57fcaa83eb5a8e4)
 legato_codec(flac INCLUDE "${flac_DIR}/include" DEFINE FLAC__NO_DLL
-             PRIVATE_DEFINE FLAC__NO_ASM FLAC__HAS_OGG=1 HAVE_FSEEKO HAVE_LROUND=1 HAVE_STDINT_H HAVE_INTTYPES_H
+             PRIVATE_DEFINE NDEBUG FLAC__NO_ASM FLAC__HAS_OGG=1 HAVE_FSEEKO HAVE_LROUND=1 HAVE_STDINT_H HAVE_INTTYPES_H
                             HAVE_BSWAP16 HAVE_BSWAP32 PACKAGE_VERSION="1.4.2"
              MATCHING "${flac_DIR}/src/libFLAC/*.c")
 target_include_directories(deps_flac PRIVATE "${flac_DIR}/src/libFLAC/include")

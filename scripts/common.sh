@@ -56,5 +56,6 @@ build_with_sanitizer() {
   # Python frees little when it ends, and the peers' own threads are not instrumented.
   export ASAN_OPTIONS=allocator_may_return_null=1:detect_leaks=0
   export TSAN_OPTIONS=allocator_may_return_null=1:halt_on_error=1:ignore_noninstrumented_modules=1:die_after_fork=0
+  export TBB_ENABLE_SANITIZERS=1  # Or OpenVINO would load a library in a way that they refuse.
   SANITIZER_RUNTIME+=" $(clang-19 -print-file-name=libstdc++.so)"
 }

@@ -51,7 +51,7 @@ def program():
 
 
 def in_child(line, **variables):
-    variables["PYTHONPATH"] = os.pathsep.join(map(str, [STORED.parent, BUILD.parent]))
+    variables["PYTHONPATH"] = os.pathsep.join(map(str, [STORED.parent, BUILD.parent, *sys.path]))
     command = [sys.executable, "-c", f"from test_compiled_files import *; {line}"]
     return subprocess.run(command, env=os.environ | variables, stdout=subprocess.PIPE, check=True, timeout=600)
 
@@ -236,6 +236,7 @@ class TestDamage:
         with pytest.raises(legato.Error, match="load_program"):
             legato.compile(program.to_bytes())
 
+    @pytest.mark.unsanitized
     def test_offsets_are_checked_even_under_a_right_checksum(self):
         in_child("run_damaged_files()")
 

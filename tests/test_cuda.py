@@ -1,6 +1,7 @@
 """What is particular to the cuda device, on its emulation and on any real GPU. The layer tests cover its operators."""
 
 import ctypes.util
+import os
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -125,7 +126,7 @@ def test_a_run_is_one_graph_with_few_nodes(precision):
     program = legato.compile(net.model(y), "emulated_cuda", precision=precision)
     for _ in range(2):
         program.run(net.feeds)
-    plugin = ctypes.CDLL(Path(__file__).parents[1] / "build" / "plugins" / "liblegato_emulated_cuda.so")
+    plugin = ctypes.CDLL(Path(os.environ["LEGATO_PLUGIN_PATH"], "liblegato_emulated_cuda.so"))
     # The call's table, six steps on images, the norm, a product, two copies of heads, attention in three, two copies.
     assert plugin.nodes_of_last_graph() == 16
 
