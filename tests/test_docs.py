@@ -60,7 +60,7 @@ def image_network(has_state=True):
     return ir
 
 
-@pytest.fixture(autouse=True)
+@pytest.fixture
 def files(tmp_path, monkeypatch, page):
     monkeypatch.chdir(tmp_path)
     shutil.copy(SILERO, "silero_vad.onnx")
@@ -122,12 +122,14 @@ def values_for(block):
         for i, block in enumerate(blocks(page, "python"))
     ],
 )
+@pytest.mark.usefixtures("files")
 def test_python(block, monkeypatch):
     monkeypatch.setitem(sys.modules, "onnxruntime", sys.modules["onnxruntime"])  # One block replaces it.
     exec(block.replace('"cuda"', '"emulated_cuda"').replace("4096", str(len(NOISE))), values_for(block))
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if commands(page)], ids=lambda page: page.stem)
+@pytest.mark.usefixtures("files")
 def test_commands(page):
     script = "\n".join(["arecord() { head -c 8000 /dev/zero; }", *commands(page)])
     path = os.pathsep.join([str(Path(LEGATO).parent), os.environ["PATH"]])
