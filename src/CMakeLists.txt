@@ -63,7 +63,8 @@ list(REMOVE_ITEM running ${kernels} ${plugin})
 file(GLOB every_call runtime/api.cpp runtime/scratch*.cpp runtime/stream_state.cpp runtime/threads.cpp graph/elements.cpp
      graph/hash*.cpp devices/cpu/steps.cpp devices/cpu/team_run.cpp)
 file(GLOB packing devices/cpu/weights_*.cpp devices/cpu/winograd.cpp)
-set_source_files_properties(${packing} PROPERTIES COMPILE_OPTIONS -O3)
+# GCC 12 for Arm crashes on a header that was precompiled at another level.
+set_source_files_properties(${packing} PROPERTIES COMPILE_OPTIONS -O3 SKIP_PRECOMPILE_HEADERS ON)
 set_source_files_properties(devices/cpu/kernels/fixed.cpp PROPERTIES COMPILE_OPTIONS -ftree-vectorize)
 list(REMOVE_ITEM running ${every_call} ${packing})
 legato_add_part(legato_running ${running})

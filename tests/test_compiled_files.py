@@ -236,6 +236,15 @@ class TestDamage:
         with pytest.raises(legato.Error, match="load_program"):
             legato.compile(program.to_bytes())
 
+    def test_a_loop_cannot_write_one_place_without_end(self):
+        net = Net()
+        data = legato.compile(net.model(net.Transpose(net.input(37, 53)))).to_bytes()
+        loop = np.int64([53, 1, 37]).tobytes()  # Its count, and a stride for each side.
+        endless = data.replace(loop, np.int64([1 << 36, 0, 0]).tobytes())
+        assert endless != data
+        with pytest.raises(legato.Error, match="plan is damaged"):
+            legato.load_program(with_checksum(endless)).run(net.feeds)
+
     @pytest.mark.unsanitized
     def test_offsets_are_checked_even_under_a_right_checksum(self):
         in_child("run_damaged_files()")

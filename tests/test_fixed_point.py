@@ -380,7 +380,8 @@ def test_real_models(name):
     reason="needs gcc-arm-none-eabi and qemu-system-arm",
 )
 @pytest.mark.parametrize("name", [*REAL, "GRU"])
-def test_a_cortex_m_gives_the_same_bits(name, tmp_path):
+def test_a_cortex_m_gives_the_same_bits(name, tmp_path, monkeypatch):
+    monkeypatch.delenv("LD_PRELOAD", raising=False)  # A sanitizer would check qemu too.
     net = Net()
     path, options, calls = real_case(name) if name in REAL else (net.model(LAYERS[name](net)), {}, like(net.feeds, 40))
     program = reloaded(fixed(path, calls, weight_bits=8 if name == "g1_policy" else 16, **options))

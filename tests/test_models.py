@@ -14,7 +14,7 @@ from bench.oracle import Oracle, run_joined
 
 FOLDER = Path(os.environ.get("LEGATO_MODELS", Path(__file__).parents[2] / "shared" / "models"))
 SMALL = [name for name, entry in MODELS.items() if entry.kind in SMALL_KINDS]
-STEPS = 1000
+STEPS = int(os.environ.get("LEGATO_TEST_STEPS", 1000))
 LIMIT = 1e-4
 
 pytestmark = pytest.mark.skipif(not FOLDER.is_dir(), reason="set LEGATO_MODELS to a folder of the benchmark's models")
@@ -69,6 +69,7 @@ def test_saving_changes_no_bit(name, is_fixed):
     assert_same(run_joined(reloaded(program).stream().run, calls), run_joined(program.stream().run, calls))
 
 
+@pytest.mark.unsanitized
 @pytest.mark.parametrize("name", SMALL)
 def test_scratch_is_close_to_what_is_alive_at_once(name):
     entry = MODELS[name]

@@ -1,5 +1,7 @@
 #include "plan/description.hpp"
 
+#include "plan/memory.hpp"
+
 namespace legato {
 namespace {
 
@@ -39,15 +41,12 @@ std::map<int, int> add_steps(PlanInfo& info, const Schedule& schedule, const Reg
   return numbers;
 }
 
-Index most_alive(const PlanInfo& info) {
-  Extents changes(info.steps.size() + 1);
-  for (const PlanInfo::Buffer& buffer : info.buffers) {
-    if (buffer.region != "scratch" && buffer.region != "band") continue;
-    changes[buffer.first_step] += buffer.bytes;
-    changes[buffer.last_step + 1] -= buffer.bytes;
-  }
-  std::partial_sum(changes.begin(), changes.end(), changes.begin());
-  return std::ranges::max(changes);
+std::vector<Lifetime> temporaries_of(const PlanInfo& info) {
+  std::vector<Lifetime> temporaries;
+  for (const PlanInfo::Buffer& buffer : info.buffers)
+    if (buffer.region == "scratch" || buffer.region == "band")
+      temporaries.push_back({buffer.bytes, buffer.first_step, buffer.last_step});
+  return temporaries;
 }
 
 }  // namespace
@@ -56,7 +55,7 @@ PlanInfo describe_schedule(const Schedule& schedule, const Regions& regions, con
                            std::span<const Mosaic> values) {
   PlanInfo info;
   const std::map<int, int> buffers = add_steps(info, schedule, regions);
-  info.alive_bytes = most_alive(info);
+  info.alive_bytes = most_alive(temporaries_of(info));
   std::map<const Value*, int> numbers;
   std::map<int, int> first_to_show;
   for (const BoundNode& node : bound.nodes()) {

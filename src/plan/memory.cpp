@@ -37,17 +37,18 @@ ArenaPlan place_in_order(std::span<const Lifetime> buffers, const Axes& order) {
   return plan;
 }
 
-Index most_alive(std::span<const Lifetime> buffers) {
+}  // namespace
+
+Index most_alive(std::span<const Lifetime> buffers, Index alignment) {
+  if (buffers.empty()) return 0;
   Extents changes(std::ranges::max(buffers, {}, &Lifetime::last).last + 2);
   for (const Lifetime& buffer : buffers) {
-    changes[buffer.first] += round_up(buffer.bytes, kAlignment);
-    changes[buffer.last + 1] -= round_up(buffer.bytes, kAlignment);
+    changes[buffer.first] += round_up(buffer.bytes, alignment);
+    changes[buffer.last + 1] -= round_up(buffer.bytes, alignment);
   }
   std::partial_sum(changes.begin(), changes.end(), changes.begin());
   return std::ranges::max(changes);
 }
-
-}  // namespace
 
 ArenaPlan plan_arena(std::span<const Lifetime> buffers) {
   if (buffers.empty()) return {};
@@ -57,7 +58,7 @@ ArenaPlan plan_arena(std::span<const Lifetime> buffers) {
   ArenaPlan best = latest;
   // Largest first can leave no gap for a small buffer, so the one that ends up on top gets an earlier turn.
   constexpr int kMostTries = 4;
-  const Index least = most_alive(buffers);
+  const Index least = most_alive(buffers, kAlignment);
   for (int tries = 0; tries < kMostTries && best.bytes > least + least / 16; ++tries) {
     const auto top = std::ranges::max_element(order, {}, [&](int i) { return latest.offsets[i] + buffers[i].bytes; });
     std::rotate(order.begin(), top, top + 1);

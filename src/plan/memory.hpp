@@ -39,6 +39,9 @@ struct Lifetime {
   int first = 0, last = 0;
 };
 
+/// The most bytes that are needed at one step.
+Index most_alive(std::span<const Lifetime> buffers, Index alignment = 1);
+
 struct ArenaPlan {
   Extents offsets;
   Index bytes = 0;

@@ -1,8 +1,16 @@
 #include "plan/placement.hpp"
 
+#include <hwy/base.h>
+
 #include "plan/memory.hpp"
 
 namespace legato {
+namespace {
+
+/// A buffer's slack is its neighbour, which another thread may be writing. TSan cannot tell that those lanes go unused.
+constexpr Index kGap = HWY_IS_TSAN ? kSlack : 0;
+
+}  // namespace
 
 Placement place_buffers(Schedule& schedule, int strand_region) {
   const std::vector<Task>& tasks = schedule.tasks;
@@ -15,7 +23,8 @@ Placement place_buffers(Schedule& schedule, int strand_region) {
         const Buffer& buffer = schedule.buffer(view);
         Lifetime& life = lifetimes[view.buffer];
         if (buffer.is_scratch())
-          life = {buffer.size * static_cast<Index>(size_of(buffer.dtype)), life.first < 0 ? step : life.first, step};
+          life = {buffer.size * static_cast<Index>(size_of(buffer.dtype)) + kGap, life.first < 0 ? step : life.first,
+                  step};
       }
     }
   }

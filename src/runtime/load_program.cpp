@@ -1,4 +1,3 @@
-
 #include "file/codec.hpp"
 #include "file/container.hpp"
 #include "plan/memory.hpp"

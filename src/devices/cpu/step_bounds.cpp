@@ -22,6 +22,9 @@ struct Walk {
   Index positions = 1;
   Index grain = 0;  ///< They are all multiples of it.
 
+  /// Whether it has so many positions that some must repeat. Otherwise its time is bounded by its memory.
+  bool is_crowded() const { return positions > high - low + 1; }
+
   Walk at(Index offset) const {
     return {bounded(low + bounded(offset, -kLargest, kLargest), -kLargest, kLargest), high + offset, positions,
             std::gcd(grain, offset)};
@@ -101,7 +104,7 @@ class Bounds {
   void need_temporary(Index floats) const { expect(floats <= list_.temporary_floats); }
 
   void touch(const Address& address, const Walk& walk, Index size, bool writes, Index alignment = 0) const {
-    expect(!is_null(address));
+    expect(!is_null(address) && !(writes && walk.is_crowded()));
     visit_({step_, address, bounded(walk.low, -kLargest, kLargest) * size,
             (bounded(walk.high, -kLargest, kLargest) + 1) * size, std::max(size, alignment), writes});
   }
@@ -155,6 +158,7 @@ class Bounds {
     touch(side == 0 ? p.copy.to : p.copy.from, side_of(p.copy, 1 - side), element_size(p.copy.element_size), side == 0);
     expect_ring_start(side == 0 ? p.copy.from : p.copy.to, p.turn, p.size, p.copy.element_size);
     const Walk whole = side_of(p.copy, side);
+    expect(!(side == 1 && whole.is_crowded()));
     expect(whole.low == 0 && bounded(p.start, 0, p.size) + whole.high < p.size);
     // What does not wrap round must fit between two places that the seam can be at.
     Index unit = frame_of_ring(p.turn, p.size);

@@ -68,6 +68,7 @@ void encode_copy(const Task& task, Encoder& encoder) {
 
 }  // namespace
 
+// The kernels are compiled once for each instruction set, so their messages are made here.
 void index_out_of_range(Index index, Index length) { fail_on_index(index, length); }
 void length_out_of_range(Index length, Index steps) { fail_on_sequence_length(length, steps); }
 void lacks_dots() { fail("this processor lacks the instructions that the plan was made for"); }

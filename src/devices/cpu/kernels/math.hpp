@@ -17,7 +17,6 @@ HWY_BEFORE_NAMESPACE();
 namespace legato::cpu::HWY_NAMESPACE::math {
 namespace detail {
 
-constexpr hn::RebindToSigned<D> di;
 constexpr float kInfinity = std::numeric_limits<float>::infinity();
 constexpr int kMantissaBits = 23;
 
