@@ -602,14 +602,23 @@ class TestLowPrecision:
 class TestCompiledFilesAreLikeTheirModels:
     def test_no_output_replaces_the_model(self):
         before = Path("sub.onnx").read_bytes()
+        Path("link.npz").symlink_to("sub.onnx")
         for line in (
             "run sub.onnx a.npy b.npy -o",
             "inspect sub.onnx --html",
             "bench sub.onnx --trace",
             "compile sub.onnx -o",
         ):
-            fails(f"{line} ./sub.onnx", "the model itself")
+            fails(f"{line} link.npz", "the model itself")
         assert Path("sub.onnx").read_bytes() == before
+
+    def test_no_output_replaces_external_weights_of_any_name(self):
+        weights = onnx.numpy_helper.from_array(np.ones(400, np.float32), "w")
+        model = onnx.load("echo.onnx")
+        model.graph.initializer.append(weights)
+        onnx.save(model, "apart.onnx", save_as_external_data=True, location="numbers")
+        fails("compile apart.onnx -o numbers", "or its weights")
+        assert Path("numbers").read_bytes() == np.ones(400, np.float32).tobytes()
 
     def test_the_sample_rate_that_was_fixed_must_be_the_audios(self):
         write_wav(np.zeros(4))

@@ -94,6 +94,21 @@ class TestImages:
             seen(["h", "w", 3], name, np.uint8), np.float32(ImageOps.exif_transpose(Image.open(name))), atol=3
         )
 
+    def test_fill_bytes_do_not_hide_the_orientation(self):
+        exif = Image.Exif()
+        exif[0x112] = 6
+        PICTURE.save("a.jpg", exif=exif)
+        Path("a.jpg").write_bytes(Path("a.jpg").read_bytes().replace(b"\xff\xe1", b"\xff\xff\xff\xe1", 1))
+        assert seen(["h", "w", 3], "a.jpg", np.uint8).shape == (40, 24, 3)
+
+    def test_a_changed_pixel_is_noticed(self):
+        PICTURE.save("a.png", compress_level=0)
+        data = bytearray(Path("a.png").read_bytes())
+        data[500] ^= 1
+        Path("a.png").write_bytes(data)
+        save_echo("eye.onnx", [24, 40, 3], np.uint8)
+        fails("run eye.onnx a.png", "a.png is damaged")
+
     @pytest.mark.parametrize("size", [(10, 12), (70, 30)])
     @pytest.mark.parametrize(("way", "fit"), [("stretch", Image.Image.resize), ("crop", ImageOps.fit)])
     def test_resizing(self, size, way, fit):
@@ -145,7 +160,9 @@ class TestAudioIn:
         Path("a.flac").write_bytes(Path("a.flac").read_bytes()[:40000])
         fails("stream peak.onnx a.flac", "a.flac")
 
-    @pytest.mark.parametrize(("path", "subtype"), [("a.wav", "PCM_16"), ("a.aiff", "PCM_16"), ("a.ogg", "VORBIS")])
+    @pytest.mark.parametrize(
+        ("path", "subtype"), [("a.wav", "PCM_16"), ("a.rf64", "PCM_16"), ("a.aiff", "PCM_16"), ("a.ogg", "VORBIS")]
+    )
     def test_a_recording_that_was_stopped_is_read_with_a_note(self, path, subtype):
         write_wav(np.tile(NOISE, 19), path=path, subtype=subtype)
         assert b"cut short" not in call(f"stream peak.onnx {path}").stderr
@@ -153,10 +170,43 @@ class TestAudioIn:
         result = call(f"stream peak.onnx {path}")
         assert (result.returncode, b"cut short" in result.stderr) == (0, True)
 
+    @pytest.mark.parametrize("path", ["a.wav", "a.aiff", "a.ogg"])
+    def test_audio_past_the_declared_end_is_not_dropped(self, path):
+        write_wav(NOISE, path=path, subtype=None)
+        first = Path(path).read_bytes()
+        write_wav(np.tile(NOISE, 9), path=path, subtype=None)
+        Path(path).write_bytes(first + Path(path).read_bytes()[0 if "ogg" in path else 100 :])
+        result = call(f"stream peak.onnx {path}")
+        assert (result.returncode, f"{path} goes on after the 0.31".encode() in result.stderr) == (1, True)
+
+    @pytest.mark.parametrize("path", ["a.wav", "a.flac", "a.ogg"])
+    @pytest.mark.parametrize("tag", [b"TAG" + bytes(125), b"ID3\4\0\0\0\0\x10\0" + bytes(2048)], ids=["v1", "v2"])
+    def test_a_tag_at_the_end_changes_nothing(self, path, tag):
+        write_wav(NOISE, path=path, subtype=None)
+        expected = succeeds(f"stream peak.onnx {path}")
+        Path(path).write_bytes(Path(path).read_bytes() + tag)
+        assert succeeds(f"stream peak.onnx {path}") == expected
+
+    @pytest.mark.parametrize("path", ["a.rf64", "a.caf"])
+    def test_what_a_pipe_would_garble_is_refused(self, path):
+        write_wav(NOISE, path=path, subtype="PCM_24")
+        fails("stream peak.onnx -", "from a pipe", input=Path(path).read_bytes())
+
+    def test_a_header_counts_for_more_than_pcm(self):
+        write_wav(NOISE, path="a.flac", subtype="PCM_16")
+        assert succeeds("stream peak.onnx a.flac --pcm s16le") == succeeds("stream peak.onnx a.flac")
+
+    def test_nan_is_not_taken_for_silence(self):
+        write_wav(np.insert(NOISE, 100, np.nan))
+        fails("stream peak.onnx in.wav --segments", "in.wav", "not finite", "0.010 s")
+        write_wav([-0.5])
+        save_model("root.onnx", [make_node("Sqrt", ["x"], ["y"])], [port("x", [1, 1])], [port("y", [1, 1])])
+        fails("stream root.onnx in.wav --segments", "'y' is NaN")
+
 
 def interruptible(line, **options):
-    """A shell's background jobs ignore Ctrl-C, and so would their children."""
-    return subprocess.Popen(line, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL), **options)
+    """Background jobs ignore Ctrl-C, or a hang-up, and so would their children."""
+    return subprocess.Popen(["env", "--default-signal", *line], **options)
 
 
 class TestAudioOut:
@@ -211,19 +261,22 @@ class TestAudioOut:
         fails("run sub.onnx left=a.npy b.npy -o a.npy", ".npz, not .npy", status=2)
         fails("bench sub.onnx left=a.npy b.npy --trace a.npy", "a.npy is an input")
         fails("stream twice.onnx in.wav -o out.mp3", "not .mp3", status=2)
+        fails("stream twice.onnx in.wav -o out.csv", "not .csv", status=2)
+        fails("run sub.onnx a.npy b.npy -o -", "not standard output", status=2)
+        fails("stream twice.onnx in.wav --rate 200001 -o out.ogg", "at most 200000 Hz")
         fails("stream twice.onnx in.wav --precision fixed", "legato compile", status=2)
         fails("stream bins.onnx in.wav", "--stft")
         fails("stream twice.onnx in.wav --stft hann", "float32[bins, 2]")
         fails("stream bins.onnx in.wav --stft hann --chunk 65", "at most 64")
         assert not Path("out.wav").exists()
 
-    def test_ctrl_c_ends_live_audio_and_keeps_it(self):
+    @pytest.mark.parametrize("request_to_stop", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+    def test_a_signal_ends_live_audio_and_keeps_it(self, request_to_stop):
         line = [LEGATO, "stream", "total.onnx", "-", "--pcm", "f32le", "-o", "out.npz"]
         with interruptible(line, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as process:
             process.stdin.write(np.ones(4, np.float32).tobytes())
             process.stdout.readline()
-            process.send_signal(signal.SIGINT)
-            process.stdin.close()
+            process.send_signal(request_to_stop)
             assert process.wait(30) == 0
         assert np.load("out.npz")["y"].ravel().tolist() == [8]
 

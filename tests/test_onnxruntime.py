@@ -39,6 +39,15 @@ def open_with(engine, source):
     return engine.InferenceSession(source, sess_options=options, providers=[provider])
 
 
+@pytest.mark.parametrize("engine", [OURS, onnxruntime])
+def test_terminating_and_reports(net, path, engine):
+    session, options = open_with(engine, str(path)), engine.RunOptions()
+    assert (session.end_profiling(), session.get_provider_options()) == ("", {"CPUExecutionProvider": {}})
+    options.terminate = True
+    with pytest.raises(Exception, match="terminate flag"):
+        session.run(None, net.feeds, options)
+
+
 @pytest.mark.parametrize("form", [str, lambda path: path, lambda path: path.read_bytes()])
 @pytest.mark.parametrize("names", [None, [], ["label"], ["label", "y"]])
 def test_results(net, path, form, names):

@@ -96,6 +96,8 @@ class Model {
   std::vector<NodeInfo> nodes() const;
   /// The named constants, those of loops and branches included. They must not be written to.
   std::map<std::string, Tensor> weights() const;
+  /// The files that hold an ONNX model's external data.
+  const std::vector<std::filesystem::path>& external_files() const;
   /// The pairs that `Options::auto_state` would use. Throws, listing the candidates, if in doubt.
   std::vector<StatePair> find_state() const;
 

@@ -37,12 +37,19 @@ class ExecutionMode(enum.IntEnum):
     ORT_PARALLEL = 1
 
 
+class ExecutionOrder(enum.IntEnum):
+    DEFAULT = 0
+    PRIORITY_BASED = 1
+    MEMORY_EFFICIENT = 2
+
+
 @dataclass
 class SessionOptions:
     intra_op_num_threads: int = 0
     inter_op_num_threads: int = 0
     graph_optimization_level: GraphOptimizationLevel = GraphOptimizationLevel.ORT_ENABLE_ALL
     execution_mode: ExecutionMode = ExecutionMode.ORT_SEQUENTIAL
+    execution_order: ExecutionOrder = ExecutionOrder.DEFAULT
     enable_cpu_mem_arena: bool = True
     enable_mem_pattern: bool = True
     log_severity_level: int = -1
@@ -63,6 +70,7 @@ class SessionOptions:
 
 @dataclass
 class RunOptions:
+    terminate: bool = False
     log_severity_level: int = -1
 
     def add_run_config_entry(self, key: str, value: str) -> None:
@@ -131,6 +139,8 @@ class InferenceSession:
         input_feed: Mapping[str, ArrayLike],
         run_options: RunOptions | None = None,
     ) -> list[NDArray[Any]]:
+        if run_options and run_options.terminate:
+            raise legato.Error("the run options' terminate flag is set")
         program = self._program_for(input_feed) if self._unranked else self._programs[()]
         for name in self._scalars:  # ONNX Runtime also takes those with axes of 1.
             if isinstance(value := input_feed.get(name), np.ndarray) and value.ndim and value.size == 1:
@@ -157,6 +167,13 @@ class InferenceSession:
 
     def get_providers(self) -> list[str]:
         return [_CPU]
+
+    def get_provider_options(self) -> dict[str, dict[str, str]]:
+        return {_CPU: {}}
+
+    def end_profiling(self) -> str:
+        """The name of the profile, which is empty, since none is written."""
+        return ""
 
     def set_providers(self, providers: Sequence[Provider] | None = None, provider_options: object = None) -> None:
         _check_providers(providers)

@@ -4,6 +4,7 @@
 #include <samplerate.h>
 #include <sndfile.h>
 
+#include <cstdio>
 #include <legato/tensor.hpp>
 #include <memory>
 #include <optional>
@@ -42,17 +43,22 @@ class AudioReader {
   /// In whole seconds, unless it is live.
   Index duration() const { return info_.frames / info_.samplerate; }
   /// Whether samples may still be arriving, as on a pipe.
-  bool is_live() const { return info_.seekable == 0; }
+  bool is_live() const { return is_live_; }
+  int descriptor() const { return fileno(source_.get()); }
 
   /// Waits until `samples` is full or the audio ends, and returns how many there are.
   std::size_t read(std::span<float> samples);
 
  private:
+  void open(const std::string& path, const AudioArguments& arguments);
+  void require_all_read() const;
   /// One channel of the next frames, or else the mean of all, at the recorded rate.
   std::size_t read_mono(std::span<float> samples) noexcept;
   static long refill_resampler(void* self, float** samples) noexcept;
 
   std::string name_;
+  std::unique_ptr<FILE, int (*)(FILE*)> source_{nullptr, std::fclose};
+  bool is_live_ = false;
   SF_INFO info_{};
   SoundFile file_{nullptr, sf_close};
   std::optional<int> channel_;

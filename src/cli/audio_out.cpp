@@ -52,6 +52,9 @@ void write_audio(const std::string& path, const AudioArguments& arguments,
   const SF_INFO info{.samplerate = arguments.model_rate(),
                      .channels = 1,
                      .format = format_for(path).value_or(raw_format(arguments.pcm.value_or("f32le")))};
+  constexpr int highest_vorbis_rate = 200000;  // libsndfile crashes past it.
+  if (extension_of(path) == ".ogg" && info.samplerate > highest_vorbis_rate)
+    fail("cannot write {}: Vorbis takes at most {} Hz, not {}", path, highest_vorbis_rate, info.samplerate);
   if (path == "-") return write(path, "standard output", info, produce);
   file::replace(path, [&](const std::filesystem::path& draft) {
     write(draft, path, info, produce);

@@ -20,7 +20,10 @@ template <class... Values>
   throw Error(fmt::format(message, std::forward<Values>(values)...));
 }
 
-/// Ctrl-C, where the command has something to put back first.
-struct Interruption : std::exception {};
+/// Ctrl-C or a like signal, where the command has something to put back first.
+struct Interruption : std::exception {
+  explicit Interruption(int number) : signal(number) {}
+  int signal;
+};
 
 }  // namespace legato::cli

@@ -1,5 +1,8 @@
 #include "listener.hpp"
 
+#include <fcntl.h>
+#include <unistd.h>
+
 #include <csignal>
 #include <cstdio>
 
@@ -11,15 +14,25 @@
 namespace legato::cli {
 namespace {
 
-volatile std::sig_atomic_t is_interrupted = 0;
+volatile std::sig_atomic_t caught_signal = 0;
+volatile std::sig_atomic_t live_descriptor = -1;
 
-/// A second Ctrl-C still ends a process that waits for its input.
-void catch_first_interrupt() {
-  struct sigaction action{};
-  if (sigaction(SIGINT, nullptr, &action) != 0 || action.sa_handler == SIG_IGN) return;
-  action.sa_handler = [](int) { is_interrupted = 1; };
-  action.sa_flags = static_cast<int>(SA_RESETHAND | SA_RESTART);
-  sigaction(SIGINT, &action, nullptr);
+void end_input(int signal) {
+  caught_signal = signal;
+  // A read that waits for a silent pipe starts again, and now finds an end.
+  if (live_descriptor >= 0) dup2(open("/dev/null", O_RDONLY), live_descriptor);
+}
+
+/// The same signal a second time ends the process at once.
+void catch_requests_to_stop(const AudioReader& audio) {
+  if (audio.is_live()) live_descriptor = audio.descriptor();
+  for (const int signal : {SIGINT, SIGTERM, SIGHUP}) {
+    struct sigaction action{};
+    if (sigaction(signal, nullptr, &action) != 0 || action.sa_handler == SIG_IGN) continue;
+    action.sa_handler = end_input;
+    action.sa_flags = static_cast<int>(SA_RESETHAND | SA_RESTART);
+    sigaction(signal, &action, nullptr);
+  }
 }
 
 void require_rate(const Program& program, const std::string& path, int rate) {
@@ -70,13 +83,13 @@ void Listener::play(const Hear& hear, Index silence, bool shows_progress) {
   std::vector<NamedInput> inputs{{input_.name, {}}};
   for (const auto& [name, value] : rates_) inputs.push_back({name, value});
   Meter meter("second");
-  catch_first_interrupt();
+  catch_requests_to_stop(audio_);
 
-  for (Index start = 0; is_interrupted == 0; start += input_.chunk) {
+  for (Index start = 0; caught_signal == 0; start += input_.chunk) {
     const Index count = window_.advance(audio_);
     length_ += count;
-    if (length_ == 0) fail("{} holds no samples", audio_.name());
-    if (start >= length_ + silence) break;
+    if (length_ == 0 && caught_signal == 0) fail("{} holds no samples", audio_.name());
+    if (length_ == 0 || start >= length_ + silence) break;
     if (has_time_axis) shape[input_.time] = count;
     inputs[0].tensor = TensorView(DType::f32, shape, window_.contents().data);
     const Stopwatch call;
@@ -87,7 +100,7 @@ void Listener::play(const Hear& hear, Index silence, bool shows_progress) {
     if (audio_.is_live()) std::fflush(stdout);
     else if (shows_progress) meter.show(length_ / rate_, audio_.duration());
   }
-  if (is_interrupted != 0 && (!audio_.is_live() || length_ == 0)) throw Interruption();
+  if (caught_signal != 0 && (!audio_.is_live() || length_ == 0)) throw Interruption(caught_signal);
   if (!has_time_axis) return;
   std::vector<Tensor> tail;
   for (const auto& [name, tensor] : stream.finish()) tail.push_back(tensor);

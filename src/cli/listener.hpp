@@ -16,7 +16,7 @@ class Listener {
 
   static Listener open(const StreamArguments& arguments);
 
-  /// Runs until `silence` samples after the audio's end. Ctrl-C ends live audio, and is otherwise an `Interruption`.
+  /// Runs until `silence` samples after the audio's end. A signal ends live audio, and is otherwise an `Interruption`.
   void play(const Hear& hear, Index silence, bool shows_progress);
   void print_speed() const;
 

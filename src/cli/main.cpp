@@ -17,7 +17,7 @@ namespace {
 
 constexpr int failure_status = 1;
 constexpr int usage_status = 2;
-constexpr int interrupted_status = 130;
+constexpr int signal_status = 128;  // Plus its number, as in a shell.
 constexpr int most_samples = 1 << 28;
 
 CLI::Validator between(int least, int most) { return CLI::Range(least, most).description(""); }
@@ -285,8 +285,8 @@ int main(int argc, char** argv) {
     return 0;
   } catch (const cli::UsageError& error) {
     return cli::report(cli::usage_status, error.what());
-  } catch (const cli::Interruption&) {
-    return cli::report(cli::interrupted_status, "interrupted");
+  } catch (const cli::Interruption& interruption) {
+    return cli::report(cli::signal_status + interruption.signal, "interrupted");
   } catch (const std::bad_alloc&) {
     return cli::report(cli::failure_status, "out of memory");
   } catch (const std::exception& error) {

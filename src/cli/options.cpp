@@ -95,9 +95,12 @@ std::map<std::string, double> numbers_for(std::string_view flag, const std::vect
 void require_room(const std::filesystem::path& output, const ModelArguments& arguments,
                   const std::vector<std::string>& inputs) {
   namespace fs = std::filesystem;
-  const fs::path model = arguments.path;
-  for (const fs::path& own :
-       {model, fs::path(model).replace_extension(".bin"), fs::path(model) += ".data", fs::path(model) += "_data"})
+  std::vector<fs::path> own_files{arguments.path, fs::path(arguments.path).replace_extension(".bin")};
+  if (std::error_code absent; fs::exists(output, absent) && !is_compiled_file(arguments.path)) {
+    const Model model = load_structure(arguments.path);
+    own_files.insert(own_files.end(), model.external_files().begin(), model.external_files().end());
+  }
+  for (const fs::path& own : own_files)
     if (std::error_code absent; fs::equivalent(own, output, absent))
       fail("{} is the model itself, or its weights; give another name", output.string());
   for (const std::string& input : inputs)
@@ -108,8 +111,8 @@ void require_room(const std::filesystem::path& output, const ModelArguments& arg
 }
 
 void require_archive_name(const std::string& output, std::string_view choices) {
-  for (const std::string_view other : split(".npy,.wav,.flac,.ogg,.opus,.mp3,.m4a,.aiff,.caf,.png,.jpg,.jpeg", ','))
-    if (extension_of(output) == other) throw UsageError(fmt::format("-o writes {}, not {}", choices, other));
+  const std::string kind = output == "-" ? "standard output" : extension_of(output);
+  if (!kind.empty() && kind != ".npz") throw UsageError(fmt::format("-o writes {}, not {}", choices, kind));
 }
 
 Program load_compiled(const ModelArguments& arguments) {

@@ -2,6 +2,7 @@
 
 #include <stb_image.h>
 #include <stb_image_resize.h>
+#include <zlib.h>
 
 #include <climits>
 #include <memory>
@@ -24,15 +25,30 @@ std::uint32_t number_at(std::string_view bytes, std::size_t at, std::size_t size
   return number;
 }
 
+/// Each is its type, its data and its checksum. Any other file has none.
+std::vector<std::string_view> png_chunks(std::string_view file) {
+  std::vector<std::string_view> chunks;
+  for (std::size_t at = 8; file.starts_with("\x89PNG") && at + 12 <= file.size(); at += 4 + chunks.back().size()) {
+    chunks.push_back(file.substr(at + 4, 8 + std::size_t{number_at(file, at, 4)}));
+    if (chunks.back().starts_with("IEND")) break;
+  }
+  return chunks;
+}
+
+/// stb does not check that.
+bool is_intact(std::string_view chunk) {
+  const std::size_t size = chunk.size() - 4;
+  return crc32_z(0, reinterpret_cast<const Bytef*>(chunk.data()), size) == number_at(chunk, size, 4);
+}
+
 /// The TIFF structure in a PNG's eXIf chunk or a JPEG's APP1 segment.
 std::string_view exif_of(std::string_view file) {
-  if (file.starts_with("\x89PNG")) {
-    for (std::size_t at = 8; at + 8 < file.size(); at += 12 + std::size_t{number_at(file, at, 4)})
-      if (file.substr(at + 4, 4) == "eXIf") return file.substr(at + 8, number_at(file, at, 4));
-    return {};
-  }
+  for (const std::string_view chunk : png_chunks(file))
+    if (chunk.starts_with("eXIf")) return chunk.substr(4);
   constexpr char scan = '\xda';
-  for (std::size_t at = 2; at + 10 < file.size() && file[at + 1] != scan; at += 2 + number_at(file, at + 2, 2))
+  constexpr char fill = '\xff';
+  for (std::size_t at = 2; file.starts_with("\xff\xd8") && at + 10 < file.size() && file[at + 1] != scan;
+       at += file[at + 1] == fill ? 1 : 2 + number_at(file, at + 2, 2))
     if (file[at + 1] == '\xe1' && file.substr(at + 4, 6) == "Exif\0\0"sv) return file.substr(at + 10);
   return {};
 }
@@ -65,6 +81,8 @@ Picture Picture::read(const std::string& path) {
   const std::unique_ptr<stbi_us, decltype(&stbi_image_free)> levels(
       stbi_load_16_from_memory(bytes, size, &columns, &rows, nullptr, 4), stbi_image_free);
   if (!levels) fail("{}: cannot be read as PNG or JPEG: {}", path, stbi_failure_reason());
+  for (const std::string_view chunk : png_chunks(file))  // A small first letter marks one that readers may skip.
+    if (chunk[0] < 'a' && !is_intact(chunk)) fail("{} is damaged: a chunk's checksum is wrong", path);
 
   const std::uint32_t orientation = orientation_of(exif_of(file));
   const bool is_transposed = orientation > 4;

@@ -1,5 +1,7 @@
 #include "printer.hpp"
 
+#include <cmath>
+
 #include "errors.hpp"
 #include "json.hpp"
 #include "summary.hpp"
@@ -20,7 +22,9 @@ void Printer::add(TimeRange chunk, const std::vector<Port>& outputs, const std::
     if (results.empty()) fail("--segments needs an output that is not a state");
     if (results[0].size() != 1)
       fail("--segments needs one value per chunk, but output '{}' is {}", outputs[0].name, to_string(results[0]));
-    print_segment(segmenter_->push(chunk, results[0].cast(DType::f64).as<double>()[0]));
+    const double score = results[0].cast(DType::f64).as<double>()[0];
+    if (std::isnan(score)) fail("output '{}' is NaN at {:.3f} s", outputs[0].name, chunk.start);
+    print_segment(segmenter_->push(chunk, score));
   } else if (prints_json_) {
     Json values;
     for (std::size_t i = 0; i < results.size(); ++i) values.set(outputs[i].name, results[i]);

@@ -25,7 +25,11 @@ Port with_shape(Port input, const Extents& sizes) {
 
 Index window_length(const Port& input, const Axis& time, std::optional<Index> chunk, Index context) {
   if (!time.size) {
-    if (!chunk) fail("input '{}' is {}, of any length; give one with --chunk", input.name, to_string(input));
+    if (!chunk)
+      fail(
+          "input '{}' is {}, of any length; give one with --chunk, and --context if the model wants earlier samples "
+          "too",
+          input.name, to_string(input));
     return context + *chunk;
   }
   if (chunk && context + *chunk != *time.size) {

@@ -118,6 +118,8 @@ Weights Model::weights() const {
   return weights;
 }
 
+const std::vector<std::filesystem::path>& Model::external_files() const { return nodes_of(*this).model.external_files; }
+
 Model Model::with_weights(const Weights& replacements) const {
   return edited(*this, [&](ModelProto& model) {
     std::map<std::string, int> replaced;

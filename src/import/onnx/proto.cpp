@@ -3,6 +3,7 @@
 #include <charconv>
 #include <cstring>
 #include <protozero/pbf_reader.hpp>
+#include <set>
 
 #include "graph/elements.hpp"
 #include "graph/hash.hpp"
@@ -96,6 +97,7 @@ Port parse_port(const pbf_reader& value_info) {
 class Parser {
  public:
   std::uint64_t external_hash() const { return external_hash_; }
+  const std::set<std::filesystem::path>& external_files() const { return external_files_; }
   Parser(const char* start, const File* file) : start_(start), file_(file) {}
 
   GraphProto graph(pbf_reader message, int depth) const {
@@ -252,6 +254,7 @@ class Parser {
                     if (!external_ || external_->path() != path) {
                       require_beside(file_->path(), path);
                       external_bytes_ = (external_ = File::open(path))->map();
+                      external_files_.insert(path);
                     }
                     const Index offset = integer("offset", 0);
                     require(offset >= 0 && size <= external_bytes_.size() - offset, "the file ends after {} bytes",
@@ -266,6 +269,7 @@ class Parser {
   const File* file_;
   mutable std::shared_ptr<const File> external_;  // The last one that was needed.
   mutable Tensor external_bytes_;
+  mutable std::set<std::filesystem::path> external_files_;
   mutable std::uint64_t external_hash_ = 0;  // A sum, so that the order of reading does not matter.
 };
 
@@ -302,6 +306,7 @@ ModelProto parse(std::span<const std::byte> bytes, const File* file) {
       model.metadata[text_field(entry, 1)] = text_field(entry, 2);
     });
     model.fingerprint = hash_bytes(bytes, parser.external_hash());
+    model.external_files.assign(parser.external_files().begin(), parser.external_files().end());
     return model;
   } catch (const protozero::end_of_buffer_exception&) {
     fail("not an ONNX model, or a truncated one: it ends in the middle of a field");

@@ -69,6 +69,7 @@ struct ModelProto {
   /// What keeps it from being compiled, besides unknown operators. Each is a phrase, such as "unknown precisions: Q78".
   std::vector<std::string> obstacles{};
   std::map<std::string, std::string> metadata{};
+  std::vector<std::filesystem::path> external_files{};
 
   /// Compiling needs no others.
   auto fields() { return std::tie(graph, functions, opset, fingerprint, state_count, shows_inner_values); }
